@@ -1,0 +1,32 @@
+"""Learning emotion from voice, face and words.
+
+Names load on first use, so importing jaffect is instant and changes no global setting.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jaffect.errors import InputError
+
+if TYPE_CHECKING:
+    from jaffect.tasks.api import evaluate, load, train
+    from jaffect.tasks.demo import demo
+    from jaffect.tasks.features import features
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "demo", "evaluate", "features", "load", "train"]
+
+_HOMES = {"demo": "demo", "evaluate": "api", "features": "features", "load": "api", "train": "api"}
+_PACKAGES = ("dsp", "engine", "metrics", "models")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jaffect.tasks.{_HOMES[name]}"), name)
+    if name in _PACKAGES:
+        return importlib.import_module(f"jaffect.{name}")
+    raise AttributeError(f"module 'jaffect' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]

@@ -1,0 +1,141 @@
+"""Which devices there are, and how members and rows are laid over them."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaffect import storage
+
+Tree = Any
+
+_ROWS = "rows"
+# Below this many rows a device, the all-reduce costs more than the split saves.
+_LEAST_ROWS = 4
+
+
+def configure() -> None:
+    """Asks for one CPU device per core and a compilation cache, unless the user already chose."""
+    chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    settings = jax.config.values
+    if settings["jax_num_cpu_devices"] < 0 and not chosen:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        with contextlib.suppress(RuntimeError):  # JAX has already run: use what exists.
+            jax.config.update("jax_num_cpu_devices", cores or 1)
+    if settings["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder("compiled")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def total(tree: Tree) -> Tree:
+    """Inside a step, sums values over all the devices that share the batch."""
+    return jax.lax.psum(tree, _ROWS)
+
+
+def _split(array: np.ndarray, axis: int, parts: int, multiple: int = 1) -> np.ndarray:
+    """Pads `axis` with zeros, and deals it out along a new leading axis."""
+    share = -(-array.shape[axis] // (parts * multiple)) * multiple
+    if missing := share * parts - array.shape[axis]:
+        array = np.pad(array, [(0, missing * (i == axis)) for i in range(array.ndim)])
+    shape = (*array.shape[:axis], parts, share, *array.shape[axis + 1 :])
+    return np.moveaxis(array.reshape(shape), axis, 0)
+
+
+def _join(array: np.ndarray, axis: int, size: int) -> np.ndarray:
+    """Undoes `_split`."""
+    array = np.moveaxis(array, 0, axis)
+    array = array.reshape(*array.shape[:axis], -1, *array.shape[axis + 2 :])
+    return array[(slice(None),) * axis + (slice(size),)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Where the work goes.
+
+    Attributes:
+      members: how many models train together.
+      devices: how many devices they use.
+      spread: each device takes some members and whole batches, and needs no communication.
+        Otherwise each takes all members and a share of every batch.
+      chunk: how many of a device's members run at once, under `vmap`.
+    """
+
+    members: int
+    devices: int
+    spread: bool
+    chunk: int
+
+    @classmethod
+    def plan(cls, members: int, rows: int, most_at_once: int) -> "Layout":
+        """The fastest layout for this host's devices."""
+        available, on_cpu = jax.local_device_count(), jax.default_backend() == "cpu"
+        spread = members >= (2 if on_cpu else available)
+        devices = min(available, members if spread else max(1, rows // _LEAST_ROWS))
+        local = -(-members // devices) if spread else members
+        # A CPU core is already full with one member, and loses its cache to several.
+        chunks = local if on_cpu else -(-local // most_at_once)
+        return cls(members, devices, spread, -(-local // chunks))
+
+    def scatter(self, tree: Tree, member_axis: int | None, row_axis: int | None = None) -> Tree:
+        """Gives each array a leading device axis. Added members and rows are zero."""
+
+        def one(array: np.ndarray) -> np.ndarray:
+            array = np.asarray(array)
+            if member_axis is not None:
+                if self.spread:
+                    return _split(array, member_axis, self.devices, self.chunk)
+                array = _split(array, member_axis, 1, self.chunk)[0]
+            if row_axis is not None and not self.spread:
+                return _split(array, row_axis, self.devices)
+            return np.broadcast_to(array, (self.devices, *array.shape))
+
+        return jax.tree.map(one, tree)
+
+    def gather(self, tree: Tree, rows: int | None = None) -> Tree:
+        """Brings `[members, ...]` arrays, or `[members, rows, ...]` arrays, back to the host."""
+
+        def one(array: np.ndarray) -> np.ndarray:
+            if self.spread:
+                return _join(array, 0, self.members)
+            return (array[0] if rows is None else _join(array, 1, rows))[: self.members]
+
+        # A copy: on a CPU the fetched array can share a buffer that the next call donates.
+        return jax.tree.map(lambda array: one(np.array(array)), jax.device_get(tree))
+
+    def place(self, tree: Tree) -> Tree:
+        """Moves scattered arrays onto their devices."""
+        return _placer(self.devices)(tree)
+
+    def parallel(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
+        """Runs `function` on every device, donating its first argument."""
+        if self.spread:
+            # Each device holds whole batches, so `total` sums over an axis of one.
+            function = jax.vmap(function, None, None, axis_name=_ROWS, axis_size=1)
+        return jax.pmap(function, "members" if self.spread else _ROWS, donate_argnums=0)
+
+
+@functools.cache
+def _placer(devices: int) -> Callable[[Tree], Tree]:
+    return jax.pmap(lambda tree: tree, devices=jax.local_devices()[:devices])
+
+
+def map_rows(function: Callable[[Tree, Tree], Tree]) -> Callable[[Tree, Tree], Tree]:
+    """Compiles `function(shared, batch)` to run with the batch's rows split over the devices.
+
+    Keep the result and call it again: it compiles once for each batch shape. It takes and returns
+    NumPy arrays whose leading axis is rows.
+    """
+    parallel = jax.pmap(function, in_axes=(None, 0))
+
+    def call(shared: Tree, batch: Tree) -> Tree:
+        rows = len(jax.tree.leaves(batch)[0])
+        devices = min(jax.local_device_count(), rows)
+        result = parallel(shared, jax.tree.map(lambda x: _split(x, 0, devices), batch))
+        return jax.tree.map(lambda x: _join(x, 0, rows), jax.device_get(result))
+
+    return call

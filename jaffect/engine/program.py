@@ -1,0 +1,114 @@
+"""The compiled part of the loop: several steps for all members in one call."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaffect.engine.devices import Layout, Tree
+from jaffect.engine.steps import Batch, Step
+
+
+class Members(NamedTuple):
+    """What the devices update. Every array has a leading members axis."""
+
+    state: Tree
+    carry: Tree
+    diverged_at: Tree  # The step at which the loss stopped being finite, or -1.
+
+
+class Program:
+    """Holds the members on the devices and advances them."""
+
+    def __init__(
+        self, step: Step, layout: Layout, members: Members, constants: Tree, steps_per_call: int
+    ) -> None:
+        self._step, self._layout, self._steps_per_call = step, layout, steps_per_call
+        self._carry_rows = next((leaf.shape[1] for leaf in jax.tree.leaves(members.carry)), None)
+        scattered = Members(
+            layout.scatter(members.state, 0),
+            layout.scatter(members.carry, 0, 1),
+            layout.scatter(members.diverged_at, 0),
+        )
+        self._members, self._constants = layout.place((scattered, layout.scatter(constants, 0)))
+        self._call = layout.parallel(self._on_device)
+
+    def advance(self, batches: list[Batch], first_step: int, active: np.ndarray) -> Tree:
+        """Starts one step for each batch, all of one shape. `losses` waits for the result."""
+
+        def stacked(*leaves: np.ndarray) -> np.ndarray:
+            # Always `steps_per_call` slots, so that a shorter call compiles nothing.
+            slots = np.zeros((self._steps_per_call, *leaves[0].shape), leaves[0].dtype)
+            np.stack(leaves, out=slots[: len(leaves)])
+            return slots
+
+        layout, rows = self._layout, batches[0]["weight"].shape[1]
+        batch = jax.tree.map(stacked, *batches)
+        weight = batch.pop("weight").swapaxes(0, 1)
+        batch["row"] = np.tile(np.arange(rows, dtype=np.int32), (self._steps_per_call, 1))
+        self._members, losses = self._call(
+            self._members,
+            self._constants,
+            layout.scatter(active, 0),
+            layout.scatter(weight, 0, 2),
+            layout.scatter(batch, None, 1),
+            layout.scatter(np.array([first_step, len(batches)], np.int32), None),
+        )
+        return losses
+
+    def losses(self, started: Tree) -> np.ndarray:
+        """[steps_per_call, members]; NaN where a member took no step."""
+        return self._layout.gather(started).T
+
+    def fetch(self) -> Members:
+        state, carry, diverged_at = self._members
+        gather = self._layout.gather
+        return Members(gather(state), gather(carry, self._carry_rows), gather(diverged_at))
+
+    def _on_device(
+        self,
+        members: Members,
+        constants: Tree,
+        active: Array,
+        weight: Array,
+        batches: Batch,
+        span: Array,
+    ) -> tuple[Members, Array]:
+        first_step, count, chunk = span[0], span[1], self._layout.chunk
+
+        def one_step(
+            i: Array, member: Members, own: Tree, awake: Array, weights: Array
+        ) -> tuple[Members, Array]:
+            batch = {**jax.tree.map(lambda leaf: leaf[i], batches), "weight": weights[i]}
+            key = jax.random.fold_in(jax.random.key(own["seed"]), first_step + i)
+            state, carry, loss = self._step(member.state, member.carry, batch, own, key)
+            awake &= member.diverged_at < 0
+            sound = jnp.isfinite(loss)
+            state, carry = jax.tree.map(
+                lambda new, old: jnp.where(awake & sound, new, old),
+                (state, carry),
+                (member.state, member.carry),
+            )
+            diverged_at = jnp.where(awake & ~sound, first_step + i, member.diverged_at)
+            return Members(state, carry, diverged_at), jnp.where(awake, loss, jnp.nan)
+
+        step = one_step if chunk == 1 else jax.vmap(one_step, (None, 0, 0, 0, 0))
+
+        def one_chunk(arguments: tuple[Members, Tree, Array, Array]) -> tuple[Members, Array]:
+            start, own, awake, weights = arguments
+
+            def body(i: Array, so_far: tuple[Members, Array]) -> tuple[Members, Array]:
+                member, loss = step(i, so_far[0], own, awake, weights)
+                return member, so_far[1].at[..., i].set(loss)
+
+            losses = jnp.full((*awake.shape, self._steps_per_call), jnp.nan)
+            needed = jnp.any(awake & (start.diverged_at < 0))  # Stopped members cost nothing.
+            return lax.fori_loop(0, jnp.where(needed, count, 0), body, (start, losses))
+
+        arguments = (members, constants, active, weight)
+        if chunk == 1:
+            return lax.map(one_chunk, arguments)
+        chunked = jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), arguments)
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), lax.map(one_chunk, chunked))

@@ -1,0 +1,45 @@
+"""Writing files so that a crash or a full disk never leaves half a result."""
+
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+PathLike = str | os.PathLike[str]
+
+
+def cache_folder(name: str) -> Path:
+    """A folder under `$JAFFECT_CACHE`, or else under the user's cache directory."""
+    return Path(os.environ.get("JAFFECT_CACHE") or platformdirs.user_cache_dir("jaffect")) / name
+
+
+@contextlib.contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yields a scratch path, for a file or a folder, that becomes `path` on success."""
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+        draft = Path(scratch, target.name)
+        yield draft
+        if draft.is_dir() and target.is_dir():
+            shutil.move(target, Path(scratch, f"{target.name}.old"))
+        os.replace(draft, target)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: PathLike, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: PathLike) -> Any:
+    return json.loads(Path(path).read_bytes())
