@@ -1,0 +1,82 @@
+"""Spectral front ends for 16 kHz sound (thesis section 4.2.7). All take any leading axes."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaffect.dsp.framing import SAMPLE_RATE, WINDOW, frame
+
+LOWEST_HZ = 50.0
+# Resamplers roll off above this, so higher bins would tell a recording's rate, not its sound.
+HIGHEST_HZ = 7200.0
+POWER_FLOOR = 1e-10
+
+
+def _product(a: ArrayLike, b: np.ndarray) -> Array:
+    return jnp.matmul(a, b.astype(np.float32), precision=lax.Precision.HIGHEST)
+
+
+def power_spectrum(signal: ArrayLike, fft_size: int) -> Array:
+    """`[..., samples]` to `[..., frames, fft_size // 2 + 1]`, under a periodic Hann window."""
+    # The window is symmetric about its middle, so the cosine terms need only each frame's even
+    # part and the sine terms its odd part: two half-size products, which beat a padded FFT.
+    half = WINDOW // 2
+    frames = frame(jnp.asarray(signal, jnp.float32))
+    late, early = frames[..., half:], frames[..., half:0:-1]
+    offset = np.arange(half)[:, None]
+    window = (0.5 + 0.5 * np.cos(np.pi * offset / half)) * np.where(offset == 0, 0.5, 1.0)
+    phase = 2 * np.pi * offset * np.arange(fft_size // 2 + 1) / fft_size
+    real = _product(late + early, window * np.cos(phase))
+    imaginary = _product(late - early, window * np.sin(phase))
+    return real**2 + imaginary**2
+
+
+def _triangles(fft_size: int, low: np.ndarray, centre: np.ndarray, high: np.ndarray) -> np.ndarray:
+    hz = np.fft.rfftfreq(fft_size, 1 / SAMPLE_RATE)[:, None]
+    return np.maximum(0, np.minimum((hz - low) / (centre - low), (high - hz) / (high - centre)))
+
+
+def log_frequencies(bins: int) -> np.ndarray:
+    """The centre of each bin of `log_spectrogram`, in Hz."""
+    return np.geomspace(LOWEST_HZ, HIGHEST_HZ, bins)
+
+
+def mel_edges(bands: int) -> np.ndarray:
+    """`bands + 2` points in Hz on Slaney's mel scale: linear to 1 kHz, then logarithmic."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(SAMPLE_RATE / 2 / 1000) / step, bands + 2)
+    return np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
+
+
+def _decibels(power: Array) -> Array:
+    return 10 * jnp.log10(jnp.maximum(power, POWER_FLOOR))
+
+
+def log_spectrogram(signal: ArrayLike, bins: int = 128) -> Array:
+    """Power in dB on a logarithmic frequency axis: `[..., samples]` to `[..., frames, bins]`.
+
+    Each bin is a triangular average of the power spectrum that reaches to its neighbours' centres,
+    or interpolates it where they are closer than the FFT's bins.
+    """
+    fft_size = 512 if bins <= 257 else 1024
+    centres, spacing = log_frequencies(bins), SAMPLE_RATE / fft_size
+    ratio = centres[1] / centres[0]
+    low = np.minimum(centres / ratio, centres - spacing)
+    high = np.maximum(centres * ratio, centres + spacing)
+    bank = _triangles(fft_size, low, centres, high)
+    return _decibels(_product(power_spectrum(signal, fft_size), bank / bank.sum(axis=0)))
+
+
+def log_mel(signal: ArrayLike, bands: int = 40) -> Array:
+    """Mel band power in dB, with filters of equal area: `[..., frames, bands]`."""
+    edges = mel_edges(bands)
+    bank = _triangles(512, edges[:-2], edges[1:-1], edges[2:]) * 2 / (edges[2:] - edges[:-2])
+    return _decibels(_product(power_spectrum(signal, 512), bank))
+
+
+def mfcc(signal: ArrayLike, coefficients: int = 13, bands: int = 40) -> Array:
+    """The orthonormal DCT-II of `log_mel`: `[..., frames, coefficients]`."""
+    order = np.arange(coefficients)
+    basis = np.cos(np.pi * (np.arange(bands)[:, None] + 0.5) * order / bands)
+    return _product(log_mel(signal, bands), basis * np.sqrt(np.where(order, 2, 1) / bands))

@@ -1,0 +1,48 @@
+"""Classifying every frame of an utterance, and pooling the frames (thesis 4.2.4 and 4.2.5)."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaffect.models.lstm import BLSTM
+
+
+class FrameClassifier(nn.Module):
+    """A softmax layer over BLSTM layers. With none, over an encoder, it is the pre-trained MLP."""
+
+    classes: int
+    layers: int = 2
+    size: int = 30
+
+    @nn.compact
+    def __call__(self, codes: Array, mask: Array) -> Array:
+        """Maps `[clips, frames, inputs]` and its mask to logits, `[clips, frames, classes]`."""
+        if self.layers:
+            codes = BLSTM(self.size, self.layers, name="blstm")(codes, mask)
+        return nn.Dense(self.classes, name="output")(codes)
+
+
+def replicated_loss(logits: Array, labels: Array, mask: Array, smoothing: float = 0.0) -> Array:
+    """Cross-entropy with the utterance's label as every frame's target, summed over its frames.
+
+    Args:
+      logits: [clips, frames, classes].
+      labels: [clips].
+      mask: [clips, frames].
+      smoothing: the share of each target that is spread evenly over the classes.
+
+    Returns:
+      [clips].
+    """
+    classes = logits.shape[-1]
+    targets = jax.nn.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
+    losses = -jnp.sum(targets[:, None] * jax.nn.log_softmax(logits), axis=-1)
+    return jnp.sum(losses, axis=1, where=mask)
+
+
+def tally(logits: Array, mask: Array) -> tuple[Array, Array]:
+    """Each class's votes and its summed probability over the frames: both `[clips, classes]`."""
+    votes = jax.nn.one_hot(logits.argmax(axis=-1), logits.shape[-1])
+    where = mask[..., None]
+    return votes.sum(axis=1, where=where), jax.nn.softmax(logits).sum(axis=1, where=where)

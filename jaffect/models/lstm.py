@@ -1,0 +1,129 @@
+"""A bidirectional LSTM, in the form that runs fastest on each kind of device.
+
+The gates are ordered input, forget, candidate, output. Two rewrites leave the result unchanged:
+sigmoid(z) = (1 + tanh(z / 2)) / 2, so one tanh serves all gates; and padding shuts the input gate,
+so the backward direction reaches a clip's last frame with its state still zero, and no sequence
+needs reversing within its own length.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+_SHUT = -1e4
+
+
+def cell(gates: Array, memory: Array) -> tuple[Array, Array]:
+    """The next output and memory, from the four gates' tanh side by side on the last axis."""
+    enter, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
+    memory = (0.5 * keep + 0.5) * memory + (0.5 * enter + 0.5) * candidate
+    return (0.5 * emit + 0.5) * jnp.tanh(memory), memory
+
+
+def _rewritten(kernel: Array, bias: Array) -> Array:
+    """`[2, 2 + inputs + size, 4 * size]`: weights for (1, is padding, input, last output)."""
+    size = bias.shape[-1] // 4
+    shut = jnp.broadcast_to(jnp.repeat(jnp.array([_SHUT, 0, 0, 0]), size), bias.shape)
+    weights = jnp.concatenate([bias[:, None], shut[:, None], kernel], axis=1)
+    return weights * jnp.repeat(jnp.array([0.5, 0.5, 1, 0.5]), size)
+
+
+def _direction_on_cpu(weights: Array, inputs: Array, reverse: bool) -> Array:
+    """`[frames, inputs, clips]` to `[frames, size, clips]`.
+
+    XLA vectorises a CPU loop body best when every array in it is flat, and recomputing the gates
+    in the backward pass is cheaper than storing them.
+    """
+    frames, _, clips = inputs.shape
+    size, flat_weights = weights.shape[1] // 4, weights.T.reshape(-1)
+
+    @jax.checkpoint
+    def step(state: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], Array]:
+        joined = jnp.concatenate([x, state[0]]).reshape(-1, clips)
+        gates = jnp.tanh((flat_weights.reshape(4 * size, -1) @ joined).reshape(-1))
+        output, memory = cell(gates, state[1])
+        return (output, memory), output
+
+    zeros = jnp.zeros(size * clips)
+    _, outputs = lax.scan(step, (zeros, zeros), inputs.reshape(frames, -1), reverse=reverse)
+    return outputs.reshape(frames, size, clips)
+
+
+def _layers_on_cpu(layers: list[Array], x: Array, flags: Array) -> Array:
+    x, flags = x.transpose(1, 2, 0), flags.transpose(1, 2, 0)
+    outputs = [x]
+    for weights in layers:
+        inputs = jnp.concatenate([flags, *outputs], axis=1)
+        outputs = [_direction_on_cpu(weights[i], inputs, reverse=bool(i)) for i in range(2)]
+    return jnp.concatenate(outputs, axis=1).transpose(2, 0, 1)
+
+
+def scan_recurrence(weights: Array, driven: Array) -> Array:
+    """Both directions in one loop.
+
+    Args:
+      weights: [2, size, 4 * size], from the last output to the gates.
+      driven: [2, frames, clips, 4 * size], the input's share of the gates.
+
+    Returns:
+      [2, frames, clips, size].
+    """
+
+    def step(state: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], Array]:
+        output, memory = cell(jnp.tanh(x + state[0] @ weights), state[1])
+        return (output, memory), output
+
+    zeros = jnp.zeros((2, driven.shape[2], weights.shape[1]))
+    paired = jnp.stack([driven[0], driven[1, ::-1]], axis=1)
+    _, outputs = lax.scan(step, (zeros, zeros), paired, unroll=4)
+    return jnp.stack([outputs[:, 0], outputs[::-1, 1]])
+
+
+def _layers_on_accelerator(layers: list[Array], x: Array, flags: Array) -> Array:
+    x, flags = x.swapaxes(0, 1), flags.swapaxes(0, 1)
+    for weights in layers:
+        size = weights.shape[-1] // 4
+        driven = jnp.einsum("tbi,dig->dtbg", jnp.concatenate([flags, x], -1), weights[:, :-size])
+        x = jnp.concatenate(list(scan_recurrence(weights[:, -size:], driven)), axis=-1)
+    return x.swapaxes(0, 1)
+
+
+class BLSTM(nn.Module):
+    """Stacked bidirectional LSTM layers.
+
+    Layer k has `kernel_k`, `[direction, inputs + size, 4 * size]`, and `bias_k`.
+
+    Attributes:
+      size: cells in each direction.
+      layers: how many.
+      platform: whose form to use; by default that of the platform JAX runs on.
+    """
+
+    size: int
+    layers: int = 1
+    platform: str | None = None
+
+    @nn.compact
+    def __call__(self, x: Array, mask: Array) -> Array:
+        """Maps `[clips, frames, inputs]` to `[clips, frames, 2 * size]`.
+
+        `mask`, `[clips, frames]`, is false on the padding after each clip. There the output is 0.
+        """
+        size, bound = self.size, self.size**-0.5
+
+        def uniform(key: Array, shape: tuple[int, ...]) -> Array:
+            return jax.random.uniform(key, shape, minval=-bound, maxval=bound)
+
+        def remembering(_: Array) -> Array:
+            return jnp.tile(jnp.repeat(jnp.array([0.0, 1.0, 0.0, 0.0]), size), (2, 1))
+
+        layers = []
+        for k in range(self.layers):
+            inputs = 2 * size if k else x.shape[-1]
+            kernel = self.param(f"kernel_{k}", uniform, (2, inputs + size, 4 * size))
+            layers.append(_rewritten(kernel, self.param(f"bias_{k}", remembering)))
+        flags = jnp.stack([jnp.ones_like(mask), ~mask], axis=-1).astype(jnp.float32)
+        on_cpu = (self.platform or jax.default_backend()) == "cpu"
+        form = _layers_on_cpu if on_cpu else _layers_on_accelerator
+        return jnp.where(mask[..., None], form(layers, jnp.where(mask[..., None], x, 0), flags), 0)
