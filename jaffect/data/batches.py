@@ -1,0 +1,162 @@
+"""Batches of frame features. Each is a pure function of (seed, step), so resuming is exact."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+Batch = dict[str, np.ndarray]
+
+_SHORTEST_BUCKET = 256
+_INFERENCE_FRAMES = 8192
+
+
+@dataclasses.dataclass(frozen=True)
+class Clips:
+    """Feature sequences laid end to end. A long recording is several clips.
+
+    Attributes:
+      frames: [all frames, bins].
+      starts: [clips], each one's first frame.
+      lengths: [clips].
+      rows: [clips], the manifest row that each belongs to, in rising order.
+    """
+
+    frames: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, sequences: Sequence[np.ndarray]) -> "Clips":
+        lengths = np.array([len(sequence) for sequence in sequences])
+        starts = np.cumsum(lengths) - lengths
+        return cls(np.concatenate(sequences), starts, lengths, np.arange(len(lengths)))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, clip: int) -> np.ndarray:
+        return self.frames[self.starts[clip] : self.starts[clip] + self.lengths[clip]]
+
+    def subset(self, chosen: np.ndarray) -> "Clips":
+        return Clips(self.frames, self.starts[chosen], self.lengths[chosen], self.rows[chosen])
+
+    def of_rows(self, mask: np.ndarray) -> "Clips":
+        return self.subset(mask[self.rows])
+
+    def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each member's mean and deviation over its frames, from `[members, clips]` weights."""
+        sums = np.array([self[i].sum(axis=0, dtype=np.float64) for i in range(len(self))])
+        squares = np.array([np.square(self[i], dtype=np.float64).sum(0) for i in range(len(self))])
+        shares = weights / (weights @ self.lengths)[:, None]
+        mean = shares @ sums
+        return mean, np.sqrt(np.maximum(shares @ squares - mean**2, 0))
+
+
+def bucket(lengths: np.ndarray) -> np.ndarray:
+    """The padded length of each clip: a power of two, so there are few shapes to compile."""
+    return 2 ** np.ceil(np.log2(np.maximum(lengths, _SHORTEST_BUCKET))).astype(int)
+
+
+def in_order(clips: Clips) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Every clip once, whole, for inference: (clips' indices, a batch that starts with them)."""
+    buckets = bucket(clips.lengths)
+    for size in np.unique(buckets):
+        rows, alike = max(1, _INFERENCE_FRAMES // size), np.flatnonzero(buckets == size)
+        for chosen in np.split(alike, range(rows, len(alike), rows)):
+            frames = np.zeros((rows, size, clips.frames.shape[1]), np.float32)
+            lengths = np.zeros(rows, np.int32)
+            for i, clip in enumerate(chosen):
+                lengths[i] = clips.lengths[clip]
+                frames[i, : lengths[i]] = clips[clip]
+            yield chosen, {"frames": frames, "lengths": lengths}
+
+
+class Sequences:
+    """Shuffled batches of clips, bucketed by length. Call it with a step.
+
+    Args:
+      clips: those that any member trains on.
+      weights: [members, clips].
+      labels: [clips].
+      size: the most clips in a batch.
+      crop: longer clips give a random stretch of this many frames; 0 keeps them whole.
+      stretch: each clip is played up to this share faster or slower.
+      seed: with the epoch it fixes the order, and with the step the crops.
+    """
+
+    def __init__(
+        self,
+        clips: Clips,
+        weights: np.ndarray,
+        labels: np.ndarray,
+        *,
+        size: int,
+        crop: int,
+        stretch: float,
+        seed: int,
+    ) -> None:
+        self._clips, self._weights, self._labels = clips, weights.astype(np.float32), labels
+        self._stretch, self._seed = stretch, seed
+        padded = np.minimum(bucket(clips.lengths), crop or np.inf).astype(int)
+        self._buckets = [(int(n), np.flatnonzero(padded == n)) for n in np.unique(padded)]
+        self._size = size
+        self.steps_per_epoch = sum(-(-len(alike) // size) for _, alike in self._buckets)
+        self._epoch = functools.lru_cache(maxsize=4)(self._plan)
+
+    def _plan(self, epoch: int) -> list[tuple[int, int, np.ndarray]]:
+        """(frames, rows, clips) for each step. A bucket's clips are shared evenly among batches."""
+        rng = np.random.default_rng([self._seed, 0, epoch])
+        plan = [
+            (frames, min(self._size, len(alike)), chosen)
+            for frames, alike in self._buckets
+            for chosen in np.array_split(rng.permutation(alike), -(-len(alike) // self._size))
+        ]
+        return [plan[i] for i in rng.permutation(len(plan))]
+
+    def __call__(self, step: int) -> Batch:
+        frames, rows, chosen = self._epoch(step // self.steps_per_epoch)[
+            step % self.steps_per_epoch
+        ]
+        real, chosen = np.arange(rows) < len(chosen), np.resize(chosen, rows)
+        rng = np.random.default_rng([self._seed, 1, step])
+        whole = self._clips.lengths[chosen]
+        speed = (1 + self._stretch) ** rng.uniform(-1, 1, rows)
+        lengths = np.clip(whole / speed, 1, frames).astype(np.int32)
+        first = np.floor(rng.uniform(size=rows) * np.maximum(0, whole + 1 - lengths * speed))
+        at = np.minimum(first[:, None] + np.arange(frames) * speed[:, None], whole[:, None] - 1)
+        return {
+            "frames": self._clips.frames[self._clips.starts[chosen, None] + at.astype(int)],
+            "lengths": lengths * real,
+            "label": self._labels[chosen].astype(np.int32),
+            "weight": self._weights[:, chosen] * real,
+        }
+
+
+class Windows:
+    """Batches of `size` context windows of `width` frames, drawn evenly from all frames."""
+
+    def __init__(
+        self, clips: Clips, weights: np.ndarray, *, size: int, width: int, seed: int
+    ) -> None:
+        self._clips, self._weights = clips, weights.astype(np.float32)
+        self._size, self._width, self._seed = size, width, seed
+        self._ends = np.cumsum(clips.lengths)
+        self.steps_per_epoch = -(-int(self._ends[-1]) // size)
+
+    def __call__(self, step: int) -> Batch:
+        draws = np.random.default_rng([self._seed, 2, step]).integers(
+            self._ends[-1], size=self._size
+        )
+        chosen = np.searchsorted(self._ends, draws, side="right")
+        lengths = self._clips.lengths[chosen, None]
+        centres = draws[:, None] - self._ends[chosen, None] + lengths
+        at = centres + np.arange(self._width) - self._width // 2
+        inside = np.clip(at, 0, lengths - 1)
+        return {
+            "frames": self._clips.frames[self._clips.starts[chosen, None] + inside],
+            "inside": at == inside,
+            "weight": self._weights[:, chosen],
+        }

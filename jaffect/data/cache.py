@@ -1,0 +1,58 @@
+"""Features on disk, found by the recording's content and the settings that made them."""
+
+import contextlib
+import hashlib
+import zipfile
+from collections.abc import Sequence
+from concurrent import futures
+from pathlib import Path
+
+import numpy as np
+
+from jaffect import storage
+from jaffect.data.kinds import Kind
+from jaffect.data.manifest import Row
+
+# Raise this when decoding, cutting or `levels.standardise` changes what front ends are given.
+_VERSION = 1
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except (OSError, ValueError):
+        return ""
+
+
+def digests(rows: Sequence[Row]) -> list[str]:
+    """Identifies each row's sound by its file's bytes and its times; empty if it has no file."""
+    files = list({row.source for row in rows if isinstance(row.source, Path)})
+    with futures.ThreadPoolExecutor() as pool:
+        contents: dict[object, str] = dict(zip(files, pool.map(_file_digest, files), strict=True))
+    return [
+        hashlib.sha256(f"{content} {row.start or 0.0} {row.end}".encode()).hexdigest()[:24]
+        if (content := contents.get(row.source)) and not row.problem
+        else ""
+        for row in rows
+    ]
+
+
+def _entry(kind: Kind, digest: str) -> Path:
+    folder = storage.cache_folder("features") / f"{kind.name}-{kind.version}.{_VERSION}"
+    return folder / digest[:2] / f"{digest}.npz"
+
+
+def load(kind: Kind, digest: str) -> list[np.ndarray] | None:
+    """A row's pieces; None if they are not there or fail their checksum."""
+    try:
+        with _entry(kind, digest).open("rb") as file, np.load(file) as entry:
+            return [entry[name] for name in entry.files] or None
+    except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        return None
+
+
+def store(kind: Kind, digest: str, pieces: Sequence[np.ndarray]) -> None:
+    # A cache that is full or read-only costs time, and nothing else.
+    with contextlib.suppress(OSError), storage.atomic(_entry(kind, digest)) as draft:
+        np.savez(draft, *pieces)

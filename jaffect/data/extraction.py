@@ -1,0 +1,153 @@
+"""Streams rows through decoding and a front end, in pieces, so that memory stays bounded."""
+
+import collections
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent import futures
+
+import numpy as np
+
+from jaffect.data import audio
+from jaffect.data.kinds import Kind
+from jaffect.data.manifest import Row
+from jaffect.dsp import levels
+from jaffect.dsp.framing import SAMPLE_RATE
+from jaffect.errors import BadRecording
+
+PIECE_SECONDS = 20
+SHORTEST_SECONDS = 0.1
+_PIECE = PIECE_SECONDS * SAMPLE_RATE
+_GROUP_SAMPLES = 160 * SAMPLE_RATE
+_ROWS_AHEAD = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Piece:
+    """A stretch of one row: its `data` (samples, later features), or the `problem` with it.
+
+    Attributes:
+      row: the row's index.
+      window: which of the row's windows it belongs to.
+      start: seconds into the recording.
+      end: likewise.
+      fatal: the problem spoils the whole row, with its earlier pieces.
+    """
+
+    row: int
+    window: int = 0
+    start: float = 0.0
+    end: float = 0.0
+    data: np.ndarray | None = None
+    problem: str = ""
+    fatal: bool = False
+
+
+Cutter = Callable[[int, Row], Iterator[Piece]]
+
+
+def _too_short(samples: np.ndarray, least: float) -> str:
+    seconds = len(samples) / SAMPLE_RATE
+    return f"too short: {seconds:.3f} s of sound, under {least:g} s" if seconds < least else ""
+
+
+def for_models(window_seconds: float | None = None) -> Cutter:
+    """Cuts rows into windows, if asked, and those into pieces that are each `standardise`d."""
+
+    def cut(index: int, row: Row) -> Iterator[Piece]:
+        stream, at = audio.blocks(row.source, row.start, row.end), 0
+        windows: Iterable[Iterator[np.ndarray]] = [stream]
+        if window_seconds:
+            parts = audio.pieces(stream, round(window_seconds * SAMPLE_RATE))
+            windows = (iter([part]) for part in parts)
+        for number, window in enumerate(windows):
+            for samples in audio.pieces(window, _PIECE):
+                start, end = ((row.start or 0) + n / SAMPLE_RATE for n in (at, at + len(samples)))
+                at += len(samples)
+                problem = _too_short(samples, SHORTEST_SECONDS)
+                if not problem and levels.is_silent(samples):
+                    problem = "silent: there is no sound"
+                if not problem:
+                    samples = levels.standardise(samples)
+                    problem = _too_short(samples, SHORTEST_SECONDS)
+                yield Piece(index, number, start, end, None if problem else samples, problem)
+
+    return cut
+
+
+def as_recorded(kind: Kind) -> Cutter:
+    """Cuts rows into overlapping pieces whose frames, joined, are those of the whole recording."""
+
+    def cut(index: int, row: Row) -> Iterator[Piece]:
+        stream = audio.blocks(row.source, row.start, row.end)
+        for k, samples in enumerate(audio.pieces(stream, _PIECE, kind.window - kind.hop)):
+            if problem := _too_short(samples, kind.window / SAMPLE_RATE):
+                raise BadRecording(problem)
+            start = (row.start or 0) + k * PIECE_SECONDS
+            yield Piece(index, 0, start, start + len(samples) / SAMPLE_RATE, samples)
+
+    return cut
+
+
+def decoded(rows: Sequence[Row], cut: Cutter) -> Iterator[Piece]:
+    """Every row's pieces, in order. Threads decode the beginnings of the rows to come."""
+
+    def guarded(index: int) -> Iterator[Piece]:
+        try:
+            if rows[index].problem:
+                raise BadRecording(rows[index].problem)
+            yield from cut(index, rows[index])
+        except BadRecording as error:
+            yield Piece(index, problem=str(error), fatal=True)
+        except OSError as error:
+            yield Piece(index, problem=f"unreadable: {error.strerror}", fatal=True)
+
+    def begin(index: int) -> Iterator[Piece]:
+        stream = guarded(index)
+        return itertools.chain(list(itertools.islice(stream, 2)), stream)
+
+    with futures.ThreadPoolExecutor(min(_ROWS_AHEAD, os.cpu_count() or 1)) as pool:
+        ahead: collections.deque[futures.Future] = collections.deque()
+        for index in range(len(rows)):
+            ahead.append(pool.submit(begin, index))
+            if len(ahead) > _ROWS_AHEAD:
+                yield from ahead.popleft().result()
+        while ahead:
+            yield from ahead.popleft().result()
+
+
+def groups(rows: Sequence[Row], kind: Kind, cut: Cutter) -> Iterator[list[Piece]]:
+    """Every row's pieces with their features, in order, a few minutes of sound at a time."""
+
+    def with_features(pieces: list[Piece]) -> list[Piece]:
+        clips = [piece.data for piece in pieces if piece.data is not None]
+        features = iter(kind.extract(clips) if clips else [])
+        return [
+            p if p.data is None else dataclasses.replace(p, data=next(features)) for p in pieces
+        ]
+
+    waiting: list[Piece] = []
+    samples = 0
+    for piece in decoded(rows, cut):
+        size = 0 if piece.data is None else len(piece.data)
+        if waiting and samples + size > _GROUP_SAMPLES:
+            yield with_features(waiting)
+            waiting, samples = [], 0
+        waiting.append(piece)
+        samples += size
+    if waiting:
+        yield with_features(waiting)
+
+
+def by_row(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Gathers the pieces of each row, or of each of its windows. A spoilt row is one piece."""
+    for _, row in itertools.groupby(pieces, lambda piece: piece.row):
+        found = list(row)
+        kept = found[-1:] if found[-1].fatal else found
+        yield from (list(window) for _, window in itertools.groupby(kept, lambda p: p.window))
+
+
+def status(pieces: Sequence[Piece]) -> str:
+    """`ok` if any piece has sound to score, or else the reason."""
+    return "ok" if any(not piece.problem for piece in pieces) else pieces[0].problem

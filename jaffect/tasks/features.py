@@ -1,0 +1,159 @@
+"""Frame features of recordings, as arrays or as files."""
+
+import contextlib
+import itertools
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+import pandas as pd
+
+from jaffect import engine, storage
+from jaffect.data import extraction, kinds, sources, tables
+from jaffect.data.manifest import Row
+from jaffect.dsp.framing import SAMPLE_RATE
+from jaffect.errors import InputError
+
+_IN_MEMORY_BYTES = 32 << 20
+_TABLE_ROWS = 10_000
+
+
+class Features(NamedTuple):
+    """One recording's features.
+
+    Attributes:
+      file: its name as given.
+      status: `ok`, or the reason why it has no frames.
+      values: [frames, columns].
+      times: [frames], each frame's centre in seconds from the start of the file.
+      columns: the features' names.
+    """
+
+    file: str
+    status: str
+    values: np.ndarray
+    times: np.ndarray
+    columns: tuple[str, ...]
+
+
+def _joined(pieces: Iterator[extraction.Piece], columns: int) -> tuple[str, np.ndarray]:
+    """A row's status and frames. Those of a long recording wait on disk."""
+    parts: list[np.ndarray] = []
+    with contextlib.ExitStack() as stack:
+        spill = None
+        for piece in pieces:
+            if piece.data is None:
+                return piece.problem, np.zeros((0, columns), np.float32)
+            parts.append(piece.data)
+            if spill or sum(part.nbytes for part in parts) > _IN_MEMORY_BYTES:
+                spill = spill or stack.enter_context(tempfile.TemporaryFile())
+                spill.writelines(np.ascontiguousarray(part, np.float32).data for part in parts)
+                parts = []
+        if spill is None:
+            return "ok", parts[0] if len(parts) == 1 else np.concatenate(parts)
+        spill.flush()
+        return "ok", np.memmap(spill, np.float32, "c").reshape(-1, columns)
+
+
+def _extract(rows: Sequence[Row], kind: kinds.Kind) -> Iterator[Features]:
+    groups = extraction.groups(rows, kind, extraction.as_recorded(kind))
+    by_row = itertools.groupby(itertools.chain.from_iterable(groups), lambda piece: piece.row)
+    for index, pieces in by_row:
+        status, values = _joined(pieces, len(kind.columns))
+        centres = (np.arange(len(values)) * kind.hop + kind.window / 2) / SAMPLE_RATE
+        row = rows[index]
+        yield Features(row.file, status, values, (row.start or 0) + centres, kind.columns)
+
+
+def _tables(recording: Features) -> Iterator[pd.DataFrame]:
+    """One row for each frame; for a bad recording, one row with its reason."""
+    for at in range(0, len(recording.values) or 1, _TABLE_ROWS):
+        part = pd.DataFrame(recording.values[at : at + _TABLE_ROWS], columns=recording.columns)
+        part.insert(0, "time", recording.times[at : at + _TABLE_ROWS].round(6))
+        part = part.reindex(range(len(part) or 1))
+        part.insert(0, "status", recording.status)
+        part.insert(0, "file", recording.file)
+        yield part
+
+
+def _array_names(rows: Sequence[Row]) -> list[str]:
+    """The files' names, numbered where one repeats or would clash with an index's name."""
+    names, taken = [], {"file", "status", "array", "columns", "index"}
+    for i, row in enumerate(rows):
+        name = Path(row.file).name
+        names.append(f"{name}#{i}" if name.casefold() in taken else name)
+        taken.add(name.casefold())
+    return names
+
+
+def _write(output: Path, rows: Sequence[Row], kind: kinds.Kind) -> pd.DataFrame:
+    statuses: list[str] = []
+
+    def recordings() -> Iterator[Features]:
+        for recording in _extract(rows, kind):
+            statuses.append(recording.status)
+            yield recording
+
+    def index() -> pd.DataFrame:
+        arrays = [name * (status == "ok") for name, status in zip(names, statuses, strict=True)]
+        return pd.DataFrame({"file": [r.file for r in rows], "status": statuses, "array": arrays})
+
+    names = _array_names(rows)
+    good = ((name, r.values) for r, name in zip(recordings(), names, strict=True) if len(r.values))
+    if output.suffix.lower() == ".npz":
+        with storage.atomic(output) as draft, zipfile.ZipFile(draft, "w") as archive:
+
+            def add(name: str, array: np.ndarray) -> None:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.lib.format.write_array(entry, array, allow_pickle=False)
+
+            for name, values in good:
+                add(name, values)
+            for name, column in [*index().items(), ("columns", kind.columns)]:
+                add(str(name), np.array(list(column), str))
+    elif output.suffix:
+        tables.write(output, itertools.chain.from_iterable(map(_tables, recordings())))
+    else:
+        if output.is_file() or any(output.glob("*")):
+            raise InputError(f"{output} is not an empty folder; choose another output")
+        with storage.atomic(output) as draft:
+            draft.mkdir()
+            for name, values in good:
+                np.save(draft / f"{name}.npy", values)
+            tables.write(draft / "index.csv", index())
+    return index()
+
+
+@overload
+def features(kind: str, inputs: Any, *, sample_rate: float | None = None) -> list[Features]: ...
+@overload
+def features(
+    kind: str, inputs: Any, *, sample_rate: float | None = None, output: storage.PathLike
+) -> pd.DataFrame: ...
+def features(
+    kind: str,
+    inputs: Any,
+    *,
+    sample_rate: float | None = None,
+    output: storage.PathLike | None = None,
+) -> list[Features] | pd.DataFrame:
+    """Computes frame features of recordings as they are: not trimmed, and at their own level.
+
+    Args:
+      kind: such as `spectrogram`, `spectrogram513`, `logmel` or `mfcc`.
+      inputs: files, folders, manifests or arrays.
+      sample_rate: of the arrays, in Hz.
+      output: an `.npz`, a `.csv` or `.tsv`, or a new folder, to stream the features into.
+
+    Returns:
+      One `Features` for each recording, in order; with `output`, a table of `file` and `status`.
+    """
+    engine.configure()
+    front_end, rows = kinds.get(kind), sources.inputs(inputs, sample_rate)
+    if output is None:
+        return list(_extract(rows, front_end))
+    sources.check_output(output, inputs, (".npz", ".csv", ".tsv", ""))
+    return _write(Path(output), rows, front_end)

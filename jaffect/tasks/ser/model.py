@@ -1,0 +1,151 @@
+"""A trained speech emotion model, applied to new recordings."""
+
+import dataclasses
+import hashlib
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaffect import storage
+from jaffect.data import batches, extraction, kinds, sources, tables
+from jaffect.data.extraction import Piece
+from jaffect.data.manifest import Row
+from jaffect.engine.devices import Tree
+from jaffect.errors import InputError
+from jaffect.tasks.ser import evaluation, scoring
+from jaffect.tasks.ser.network import Network
+from jaffect.tasks.workdir import Result
+
+_SHORTEST_WINDOW_SECONDS, _LONGEST_WINDOW_SECONDS = 0.2, 3600
+
+
+class SpeechEmotionModel:
+    """What `jaffect.load` gives for `ser_blstm` and `ser_mlp`.
+
+    Attributes:
+      labels: the classes, in the order of the scores.
+      description: the contents of `model.json`.
+      weights: nested dicts of NumPy arrays.
+    """
+
+    def __init__(self, description: dict[str, Any], weights: Tree) -> None:
+        self.description, self.weights, self.labels = description, weights, description["labels"]
+        self.kind = kinds.get(description["preprocessing"]["features"])
+        shape = description["network"]
+        self._network = Network(**shape | {"widths": tuple(shape["widths"])})
+
+    def __repr__(self) -> str:
+        return f"SpeechEmotionModel(labels={self.labels})"
+
+    @property
+    def digest(self) -> str:
+        """Tells these weights from any others."""
+        leaves = jax.tree.leaves(self.weights)
+        return hashlib.sha256(b"".join(leaf.tobytes() for leaf in leaves)).hexdigest()[:24]
+
+    def score_rows(self, clips: batches.Clips) -> np.ndarray:
+        """`[rows, classes]` for the rows that `clips` holds."""
+        return self._network.scores(self._network.tally_rows(self.weights, clips))
+
+    def _summed(
+        self, rows: Sequence[Row], per_clip: Callable[[batches.Clips], Any], window: float | None
+    ) -> Iterator[tuple[list[Piece], Any]]:
+        """Each row's or window's pieces, and the sum of `per_clip` over them; None if it is bad."""
+
+        def applied(group: list[Piece]) -> list[Piece]:
+            features = [piece.data for piece in group if piece.data is not None]
+            values = iter(per_clip(batches.Clips.of(features)) if features else [])
+            return [
+                p if p.data is None else dataclasses.replace(p, data=next(values)) for p in group
+            ]
+
+        groups = extraction.groups(rows, self.kind, extraction.for_models(window))
+        for pieces in extraction.by_row(itertools.chain.from_iterable(map(applied, groups))):
+            values = [piece.data for piece in pieces if piece.data is not None]
+            yield pieces, np.sum(values, axis=0, dtype=np.float64) if values else None
+
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        sample_rate: float | None = None,
+        window: float | None = None,
+        output: storage.PathLike | None = None,
+    ) -> pd.DataFrame:
+        """Classifies recordings.
+
+        Args:
+          inputs: a file, a folder, a manifest or an array; or a list of them.
+          sample_rate: of the arrays, in Hz.
+          window: gives a timeline, with a row for every so many seconds.
+          output: a `.csv` or `.tsv` to write the table to as well.
+
+        Returns:
+          One row for each recording or window, in order: `file`, `status`, `predicted` and
+          `score_<label>`, with `start` and `end` for stretches. A bad row has no score.
+        """
+        if window is not None and not _SHORTEST_WINDOW_SECONDS <= window <= _LONGEST_WINDOW_SECONDS:
+            limits = f"{_SHORTEST_WINDOW_SECONDS} to {_LONGEST_WINDOW_SECONDS}"
+            raise InputError(f"the window must be from {limits} seconds, not {window}")
+        if output is not None:
+            sources.check_output(output, inputs, (".csv", ".tsv"))
+        rows, found, scores = sources.inputs(inputs, sample_rate), [], []
+        network, missing = self._network, np.full(len(self.labels), np.nan)
+        for pieces, tally in self._summed(rows, lambda c: network.tally(self.weights, c), window):
+            span = (math.nan, math.nan) if pieces[0].fatal else (pieces[0].start, pieces[-1].end)
+            found.append((rows[pieces[0].row].file, *np.round(span, 4), extraction.status(pieces)))
+            scores.append(missing if tally is None else network.scores(tally))
+        table = pd.DataFrame(found, columns=["file", "start", "end", "status"])
+        if not window and not scoring.has_times(rows):
+            table = table.drop(columns=["start", "end"])
+        table = table.join(scoring.score_columns(np.array(scores), self.labels))
+        if output is not None:
+            tables.write(output, table)
+        return table
+
+    def embed(
+        self,
+        inputs: Any,
+        *,
+        sample_rate: float | None = None,
+        output: storage.PathLike | None = None,
+    ) -> dict[str, np.ndarray]:
+        """The recurrent autoencoder's utterance embeddings. Arguments are as for `predict`.
+
+        Returns:
+          `file`, `status` and `embedding`, `[recordings, size]`, which is NaN for a bad recording.
+          `output` names an `.npz` that gets the same three arrays.
+        """
+        if output is not None:
+            sources.check_output(output, inputs, (".npz",))
+
+        def weighted(clips: batches.Clips) -> np.ndarray:
+            means = self._network.embeddings(self.weights, clips)
+            return np.column_stack([means, np.ones(len(clips))]) * clips.lengths[:, None]
+
+        rows, statuses = sources.inputs(inputs, sample_rate), []
+        embeddings = np.full((len(rows), 2 * self._network.embedding_size), np.nan, np.float32)
+        for pieces, sums in self._summed(rows, weighted, None):
+            statuses.append(extraction.status(pieces))
+            if sums is not None:
+                embeddings[pieces[0].row] = sums[:-1] / sums[-1]
+        files = np.array([row.file for row in rows], str)
+        arrays: dict[str, Any] = {
+            "file": files,
+            "status": np.array(statuses),
+            "embedding": embeddings,
+        }
+        if output is not None:
+            with storage.atomic(output) as draft, draft.open("wb") as file:
+                np.savez(file, **arrays)
+        return arrays
+
+    def evaluate(self, data: sources.Sources, workdir: storage.PathLike) -> Result:
+        """Scores the model on labelled recordings that it was not trained on."""
+        return evaluation.evaluate(self, sources.paths(data), Path(workdir).expanduser())

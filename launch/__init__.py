@@ -1,0 +1,1 @@
+"""absl entry points: they parse flags, call the library and print."""

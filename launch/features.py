@@ -1,0 +1,17 @@
+"""Write the features of recordings, frame by frame."""
+
+import argparse
+
+import jaffect
+
+from . import shared
+
+
+def define(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--kind", required=True, help="spectrogram, spectrogram513, logmel or mfcc")
+    shared.input_flags(parser, "an .npz, a .csv or .tsv, or a new folder")
+
+
+def run(flags: argparse.Namespace) -> int:
+    table = jaffect.features(flags.kind, flags.inputs, output=flags.output)
+    return shared.conclude(table["file"], table["status"], flags.output)
