@@ -1,0 +1,46 @@
+"""Tests run on four CPU devices (or on the GPU, if there is one), with a cache of their own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_default_matmul_precision", "highest")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    from jaffect import engine
+
+    os.environ["JAFFECT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    engine.configure()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("JAFFECT_TEST_DATA"):
+        pytest.skip("JAFFECT_TEST_DATA does not name a folder of real corpora")
+    return Path(os.environ["JAFFECT_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs `jaffect WORDS...` in a new process."""
+
+    def run(*words, **options):
+        line = [sys.executable, "-m", "jaffect", *map(str, words)]
+        return subprocess.run(line, capture_output=True, text=True, **options)
+
+    return run

@@ -1,0 +1,55 @@
+"""Front ends over a corpus of EmoDB's size: 535 clips of 1.2 to 4.4 s, already in memory."""
+
+import functools
+import os
+from concurrent import futures
+
+import numpy as np
+
+from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
+
+
+def _corpus() -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(n, np.float32) for n in rng.integers(19_000, 70_000, 535)]
+
+
+def _jaffect(kind: str) -> Work:
+    from jaffect import engine
+    from jaffect.data import kinds
+
+    engine.configure()
+    return functools.partial(kinds.get(kind).extract, _corpus())
+
+
+def _librosa(kind: str, threads: int) -> Work:
+    """Its fastest form: the filter bank is built once, and there is no centring."""
+    import librosa.filters
+
+    bands = 128 if kind == "spectrogram" else 40  # Any bank of 128 filters costs the same.
+    bank, clips = librosa.filters.mel(sr=16_000, n_fft=512, n_mels=bands), _corpus()
+
+    def one(clip: np.ndarray) -> np.ndarray:
+        spectrum = librosa.stft(clip, n_fft=512, win_length=320, hop_length=160, center=False)
+        decibels = librosa.power_to_db(bank @ np.abs(spectrum) ** 2, top_db=None)
+        return librosa.feature.mfcc(S=decibels, n_mfcc=13) if kind == "mfcc" else decibels
+
+    each = futures.ThreadPoolExecutor(threads).map if threads > 1 else map
+    return lambda: list(each(one, clips))
+
+
+def _case(kind: str) -> Case:
+    # A forced OpenBLAS kernel would slow NumPy down; an empty name lets it choose.
+    blas = {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}
+    threaded = functools.partial(_librosa, kind, os.cpu_count() or 1)
+    sides = {
+        "jaffect": Side(functools.partial(_jaffect, kind)),
+        "librosa": Side(functools.partial(_librosa, kind, 1), blas),
+        "librosa, all cores, tuned allocator": Side(
+            threaded, blas | KEEP_MEMORY | {"OPENBLAS_NUM_THREADS": "1"}
+        ),
+    }
+    return Case(f"Front end: {kind}, 25 minutes of sound", sides)
+
+
+CASES = [_case(kind) for kind in ("spectrogram", "logmel", "mfcc")]

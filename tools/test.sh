@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Sets everything up, then runs the tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+tools/setup.sh test
+exec .venv/bin/python -m pytest "$@"
