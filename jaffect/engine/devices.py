@@ -81,6 +81,10 @@ class Layout:
         chunks = local if on_cpu else -(-local // most_at_once)
         return cls(members, devices, spread, -(-local // chunks))
 
+    @property
+    def _axis(self) -> str:
+        return "members" if self.spread else _ROWS
+
     def scatter(self, tree: Tree, member_axis: int | None, row_axis: int | None = None) -> Tree:
         """Gives each array a leading device axis. Added members and rows are zero."""
 
@@ -109,19 +113,20 @@ class Layout:
 
     def place(self, tree: Tree) -> Tree:
         """Moves scattered arrays onto their devices."""
-        return _placer(self.devices)(tree)
+        return _placer(self._axis)(tree)
 
     def parallel(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """Runs `function` on every device, donating its first argument."""
         if self.spread:
             # Each device holds whole batches, so `total` sums over an axis of one.
             function = jax.vmap(function, None, None, axis_name=_ROWS, axis_size=1)
-        return jax.pmap(function, "members" if self.spread else _ROWS, donate_argnums=0)
+        return jax.pmap(function, self._axis, donate_argnums=0)
 
 
 @functools.cache
-def _placer(devices: int) -> Callable[[Tree], Tree]:
-    return jax.pmap(lambda tree: tree, devices=jax.local_devices()[:devices])
+def _placer(axis: str) -> Callable[[Tree], Tree]:
+    # The axis name is part of an array's type: under another, the step would compile twice.
+    return jax.pmap(lambda tree: tree, axis)
 
 
 def map_rows(function: Callable[[Tree, Tree], Tree]) -> Callable[[Tree, Tree], Tree]:

@@ -37,24 +37,18 @@ class Program:
 
     def advance(self, batches: list[Batch], first_step: int, active: np.ndarray) -> Tree:
         """Starts one step for each batch, all of one shape. `losses` waits for the result."""
-
-        def stacked(*leaves: np.ndarray) -> np.ndarray:
-            # Always `steps_per_call` slots, so that a shorter call compiles nothing.
-            slots = np.zeros((self._steps_per_call, *leaves[0].shape), leaves[0].dtype)
-            np.stack(leaves, out=slots[: len(leaves)])
-            return slots
-
-        layout, rows = self._layout, batches[0]["weight"].shape[1]
-        batch = jax.tree.map(stacked, *batches)
-        weight = batch.pop("weight").swapaxes(0, 1)
-        batch["row"] = np.tile(np.arange(rows, dtype=np.int32), (self._steps_per_call, 1))
+        layout, count = self._layout, len(batches)
+        # Always `steps_per_call` batches, so that a shorter call compiles nothing.
+        batches = batches + batches[-1:] * (self._steps_per_call - count)
+        weight = np.stack([batch["weight"] for batch in batches], axis=1)
+        rest = [{name: x for name, x in batch.items() if name != "weight"} for batch in batches]
         self._members, losses = self._call(
             self._members,
             self._constants,
             layout.scatter(active, 0),
             layout.scatter(weight, 0, 2),
-            layout.scatter(batch, None, 1),
-            layout.scatter(np.array([first_step, len(batches)], np.int32), None),
+            layout.scatter((rest, np.arange(weight.shape[2], dtype=np.int32)), None, 0),
+            layout.scatter(np.array([first_step, count], np.int32), None),
         )
         return losses
 
@@ -73,15 +67,17 @@ class Program:
         constants: Tree,
         active: Array,
         weight: Array,
-        batches: Batch,
+        shared: tuple[list[Batch], Array],
         span: Array,
     ) -> tuple[Members, Array]:
         first_step, count, chunk = span[0], span[1], self._layout.chunk
+        batches = jax.tree.map(lambda *leaves: jnp.stack(leaves), *shared[0])
 
         def one_step(
             i: Array, member: Members, own: Tree, awake: Array, weights: Array
         ) -> tuple[Members, Array]:
-            batch = {**jax.tree.map(lambda leaf: leaf[i], batches), "weight": weights[i]}
+            batch = jax.tree.map(lambda leaf: leaf[i], batches)
+            batch |= {"weight": weights[i], "row": shared[1]}
             key = jax.random.fold_in(jax.random.key(own["seed"]), first_step + i)
             state, carry, loss = self._step(member.state, member.carry, batch, own, key)
             awake &= member.diverged_at < 0

@@ -11,14 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaffect.models.lstm_cell import cell
+
 _SHUT = -1e4
-
-
-def cell(gates: Array, memory: Array) -> tuple[Array, Array]:
-    """The next output and memory, from the four gates' tanh side by side on the last axis."""
-    enter, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
-    memory = (0.5 * keep + 0.5) * memory + (0.5 * enter + 0.5) * candidate
-    return (0.5 * emit + 0.5) * jnp.tanh(memory), memory
 
 
 def _rewritten(kernel: Array, bias: Array) -> Array:
@@ -42,7 +37,7 @@ def _direction_on_cpu(weights: Array, inputs: Array, reverse: bool) -> Array:
     def step(state: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], Array]:
         joined = jnp.concatenate([x, state[0]]).reshape(-1, clips)
         gates = jnp.tanh((flat_weights.reshape(4 * size, -1) @ joined).reshape(-1))
-        output, memory = cell(gates, state[1])
+        output, memory = cell(jnp.split(gates, 4), state[1])
         return (output, memory), output
 
     zeros = jnp.zeros(size * clips)
@@ -71,7 +66,7 @@ def scan_recurrence(weights: Array, driven: Array) -> Array:
     """
 
     def step(state: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], Array]:
-        output, memory = cell(jnp.tanh(x + state[0] @ weights), state[1])
+        output, memory = cell(jnp.split(jnp.tanh(x + state[0] @ weights), 4, -1), state[1])
         return (output, memory), output
 
     zeros = jnp.zeros((2, driven.shape[2], weights.shape[1]))
@@ -80,12 +75,21 @@ def scan_recurrence(weights: Array, driven: Array) -> Array:
     return jnp.stack([outputs[:, 0], outputs[::-1, 1]])
 
 
+def _recurrence(weights: Array, driven: Array) -> Array:
+    if str(getattr(jax.devices()[0], "compute_capability", "")) == "9.0":
+        from jaffect.models import lstm_kernel  # Pallas is slow to import.
+
+        if weights.shape[1] <= lstm_kernel.CELLS:
+            return lstm_kernel.recurrence(weights, driven)
+    return scan_recurrence(weights, driven)
+
+
 def _layers_on_accelerator(layers: list[Array], x: Array, flags: Array) -> Array:
     x, flags = x.swapaxes(0, 1), flags.swapaxes(0, 1)
     for weights in layers:
         size = weights.shape[-1] // 4
         driven = jnp.einsum("tbi,dig->dtbg", jnp.concatenate([flags, x], -1), weights[:, :-size])
-        x = jnp.concatenate(list(scan_recurrence(weights[:, -size:], driven)), axis=-1)
+        x = jnp.concatenate(list(_recurrence(weights[:, -size:], driven)), axis=-1)
     return x.swapaxes(0, 1)
 
 

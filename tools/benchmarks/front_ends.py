@@ -24,10 +24,11 @@ def _jaffect(kind: str) -> Work:
 
 def _librosa(kind: str, threads: int) -> Work:
     """Its fastest form: the filter bank is built once, and there is no centring."""
-    import librosa.filters
+    import librosa
+    from librosa.filters import mel
 
     bands = 128 if kind == "spectrogram" else 40  # Any bank of 128 filters costs the same.
-    bank, clips = librosa.filters.mel(sr=16_000, n_fft=512, n_mels=bands), _corpus()
+    bank, clips = mel(sr=16_000, n_fft=512, n_mels=bands), _corpus()
 
     def one(clip: np.ndarray) -> np.ndarray:
         spectrum = librosa.stft(clip, n_fft=512, win_length=320, hop_length=160, center=False)
