@@ -17,12 +17,13 @@ def get_config() -> ConfigDict:
 
     config.features = "spectrogram"  # Any kind that `jaffect features` writes by frame.
     config.context = 5  # Frames in a window.
-    config.stride = 3  # Frames between windows.
+    config.stride = 4  # Frames between windows.
+    config.scaler = {"whitening": 0.5, "level": 0.5}
     config.autoencoder = "tied"  # tied, untied (both stacked greedily) or deep.
     config.encoder_layers = 3  # Each is half as wide as the one below.
     config.blstm_layers = 2
     config.blstm_size = 30
-    config.vote = "majority"  # Or soft: the mean of the frames' probabilities.
+    config.vote = "soft"  # The mean of the frames' probabilities; or majority.
 
     config.split = {
         "protocol": "auto",  # Or speaker, session, kfold, given, rows.
@@ -39,7 +40,7 @@ def get_config() -> ConfigDict:
         "weight_decay": 1e-4,
     }
     config.train = {
-        "epochs": 60.0,
+        "epochs": 240.0,
         "batch_size": 32,
         "crop_frames": 192,  # 0 trains on whole utterances.
         "optimizer": "adam",
@@ -51,10 +52,16 @@ def get_config() -> ConfigDict:
         "label_smoothing": 0.1,
         "balance": True,  # Every class counts the same.
         "reduction": "mean",  # Over frames and utterances; or sum.
-        "fine_tune": True,  # The encoder learns too.
+        "fine_tune": False,  # Whether the encoder learns too.
         "patience": 0,  # Validations without a gain before stopping; 0 never stops early.
     }
-    config.augment = {"shift_octaves": 0.2, "colour_db": 2.0, "hidden_band": 0.2, "stretch": 0.15}
+    config.augment = {
+        "shift_octaves": 0.2,  # Pitch and formants move by up to this much.
+        "colour_db": 1.5,  # The deviation of a random frequency response.
+        "hidden_band": 0.2,  # The widest share of bins set to their mean.
+        "stretch": 0.15,  # The largest change of tempo.
+        "mixup": 1.0,
+    }
     config.search = {
         "trials": 0,
         "learning_rate": (6e-4, 8e-4, 1e-3, 2e-3, 4e-3),  # The thesis's, times 100 for Adam.
@@ -75,12 +82,13 @@ def get_config() -> ConfigDict:
     config.quick = {
         "split": {"folds": 3, "most_groups_left_out": 0},
         "pretrain": {"epochs": 0.2},
-        "train": {"epochs": 8.0},
+        "train": {"epochs": 15.0},
         "embed": {"epochs": 2.0},
     }
     config.recipes = {
         "thesis": {
             "stride": 1,
+            "scaler": {"whitening": 0.0, "level": 1.0},
             "vote": "majority",
             "pretrain": {"epochs": 5.0, "optimizer": "sgd", "learning_rate": 1e-4, "momentum": 0.0},
             "train": {
@@ -99,7 +107,7 @@ def get_config() -> ConfigDict:
                 "fine_tune": False,
                 "patience": 5,
             },
-            "augment": {"shift_octaves": 0.0, "colour_db": 0.0, "hidden_band": 0.0, "stretch": 0.0},
+            "augment": dict.fromkeys(config.augment, 0.0),
             "search": {"learning_rate": (6e-6, 8e-6, 1e-5, 2e-5, 4e-5)},
         }
     }

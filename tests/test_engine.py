@@ -101,7 +101,9 @@ def test_an_interrupted_run_resumes_exactly_on_other_devices(reference, tmp_path
     for _ in range(2):
         outcome = train(batches=counted, workdir=tmp_path)
         np.testing.assert_allclose(outcome.losses, reference.losses, atol=1e-5)
-        np.testing.assert_allclose(outcome.state.params["w"], reference.state.params["w"], atol=1e-5)
+        np.testing.assert_allclose(
+            outcome.state.params["w"], reference.state.params["w"], atol=1e-5
+        )
     assert starts == [14]
     assert [path.name for path in (tmp_path / "checkpoints/fit").iterdir()] == ["30"]
 

@@ -94,7 +94,9 @@ def test_autoencoder_follows_equations_4_1_to_4_3(tied):
     params = jax.tree.map(lambda p: p + 0.1, model.init(jax.random.key(0), x)["params"])
     first, second = params["encoder"]["layer_0"], params["encoder"]["layer_1"]
     code = np.tanh(np.tanh(x @ first["kernel"] + first["bias"]) @ second["kernel"] + second["bias"])
-    up = [first["kernel"].T, second["kernel"].T] if tied else [params[f"kernel_{k}"] for k in (0, 1)]
+    up = (
+        [first["kernel"].T, second["kernel"].T] if tied else [params[f"kernel_{k}"] for k in (0, 1)]
+    )
     expected = np.tanh(code @ up[1] + params["bias_1"]) @ up[0] + params["bias_0"]
     np.testing.assert_allclose(model.apply({"params": params}, x), expected, atol=1e-5)
     assert ("kernel_0" in params) != tied
@@ -116,7 +118,7 @@ def test_utterance_embedding_ignores_padding():
 def test_target_replication_and_votes():
     probabilities = np.array([[[0.6, 0.4], [0.6, 0.4], [0.01, 0.99], [0.01, 0.99]]])
     logits, mask = jnp.log(probabilities), np.array([[True, True, True, False]])
-    loss = emotion.replicated_loss(logits, np.array([1]), mask)
+    loss = emotion.replicated_loss(logits, np.array([[0, 1]]), mask)
     np.testing.assert_allclose(loss, [-np.log(0.4 * 0.4 * 0.99)], rtol=1e-5)
     votes, sums = emotion.tally(logits, mask)
     np.testing.assert_array_equal(votes, [[2, 1]])

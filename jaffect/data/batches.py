@@ -46,13 +46,22 @@ class Clips:
     def of_rows(self, mask: np.ndarray) -> "Clips":
         return self.subset(mask[self.rows])
 
-    def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each member's mean and deviation over its frames, from `[members, clips]` weights."""
-        sums = np.array([self[i].sum(axis=0, dtype=np.float64) for i in range(len(self))])
-        squares = np.array([np.square(self[i], dtype=np.float64).sum(0) for i in range(len(self))])
-        shares = weights / (weights @ self.lengths)[:, None]
-        mean = shares @ sums
-        return mean, np.sqrt(np.maximum(shares @ squares - mean**2, 0))
+    def moments(self, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each member's mean and covariance over its `allowed` clips, `[members, clips]`."""
+        patterns, owners = np.unique(allowed, axis=1, return_inverse=True)
+        bins = self.frames.shape[1]
+        sums, products = np.zeros((len(allowed), bins)), np.zeros((len(allowed), bins, bins))
+        for k, members in enumerate(patterns.T):  # Clips that serve the same members, together.
+            total, product = np.zeros(bins), np.zeros((bins, bins))
+            for clip in np.flatnonzero(owners.ravel() == k).tolist():
+                frames = self[clip].astype(np.float64)
+                total += frames.sum(axis=0)
+                product += frames.T @ frames
+            sums[members] += total
+            products[members] += product
+        counts = (allowed @ self.lengths)[:, None]
+        mean = sums / counts
+        return mean, products / counts[..., None] - mean[:, :, None] * mean[:, None, :]
 
 
 def bucket(lengths: np.ndarray) -> np.ndarray:
@@ -80,26 +89,28 @@ class Sequences:
     Args:
       clips: those that any member trains on.
       weights: [members, clips].
-      labels: [clips].
+      targets: [clips, classes].
       size: the most clips in a batch.
       crop: longer clips give a random stretch of this many frames; 0 keeps them whole.
-      stretch: each clip is played up to this share faster or slower.
       seed: with the epoch it fixes the order, and with the step the crops.
+      stretch: each clip is played up to this share faster or slower.
+      mixup: blends each clip and its target with another, by a share from Beta(mixup, mixup).
     """
 
     def __init__(
         self,
         clips: Clips,
         weights: np.ndarray,
-        labels: np.ndarray,
+        targets: np.ndarray,
         *,
         size: int,
         crop: int,
-        stretch: float,
         seed: int,
+        stretch: float = 0.0,
+        mixup: float = 0.0,
     ) -> None:
-        self._clips, self._weights, self._labels = clips, weights.astype(np.float32), labels
-        self._stretch, self._seed = stretch, seed
+        self._weights, self._targets = weights.astype(np.float32), targets.astype(np.float32)
+        self._clips, self._seed, self._stretch, self._mixup = clips, seed, stretch, mixup
         padded = np.minimum(bucket(clips.lengths), crop or np.inf).astype(int)
         self._buckets = [(int(n), np.flatnonzero(padded == n)) for n in np.unique(padded)]
         self._size = size
@@ -127,12 +138,25 @@ class Sequences:
         lengths = np.clip(whole / speed, 1, frames).astype(np.int32)
         first = np.floor(rng.uniform(size=rows) * np.maximum(0, whole + 1 - lengths * speed))
         at = np.minimum(first[:, None] + np.arange(frames) * speed[:, None], whole[:, None] - 1)
-        return {
-            "frames": self._clips.frames[self._clips.starts[chosen, None] + at.astype(int)],
+        places = self._clips.starts[chosen, None] + at.astype(int)
+        batch = {
+            "frames": self._clips.frames[places],
             "lengths": lengths * real,
-            "label": self._labels[chosen].astype(np.int32),
+            "target": self._targets[chosen],
             "weight": self._weights[:, chosen] * real,
         }
+        if self._mixup:
+            other = (np.arange(rows) + 1) % real.sum()
+            share = rng.beta(self._mixup, self._mixup, rows).astype(np.float32)
+            share = np.minimum(share, 1 - share)[:, None]
+            looped = places[other[:, None], np.arange(frames) % lengths[other, None]]
+            difference = self._clips.frames[looped]
+            difference -= batch["frames"]
+            difference *= share[..., None]
+            batch["frames"] += difference
+            batch["target"] += share * (batch["target"][other] - batch["target"])
+            batch["weight"] *= batch["weight"][:, other] > 0  # Held-out clips teach nothing.
+        return batch
 
 
 class Windows:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -96,7 +95,9 @@ class Layout:
                 array = _split(array, member_axis, 1, self.chunk)[0]
             if row_axis is not None and not self.spread:
                 return _split(array, row_axis, self.devices)
-            return np.broadcast_to(array, (self.devices, *array.shape))
+            # A stride of zero would send even one device's copy down a slow path.
+            shape = (self.devices, *array.shape)
+            return array.reshape(shape) if self.devices == 1 else np.broadcast_to(array, shape)
 
         return jax.tree.map(one, tree)
 
@@ -112,8 +113,9 @@ class Layout:
         return jax.tree.map(lambda array: one(np.array(array)), jax.device_get(tree))
 
     def place(self, tree: Tree) -> Tree:
-        """Moves scattered arrays onto their devices."""
-        return _placer(self._axis)(tree)
+        """Starts moving scattered arrays onto their devices, in the form that `pmap` returns."""
+        mesh = jax.sharding.Mesh(jax.local_devices()[: self.devices], (self._axis,))
+        return jax.device_put(tree, jax.NamedSharding(mesh, jax.P(self._axis)))
 
     def parallel(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """Runs `function` on every device, donating its first argument."""
@@ -121,12 +123,6 @@ class Layout:
             # Each device holds whole batches, so `total` sums over an axis of one.
             function = jax.vmap(function, None, None, axis_name=_ROWS, axis_size=1)
         return jax.pmap(function, self._axis, donate_argnums=0)
-
-
-@functools.cache
-def _placer(axis: str) -> Callable[[Tree], Tree]:
-    # The axis name is part of an array's type: under another, the step would compile twice.
-    return jax.pmap(lambda tree: tree, axis)
 
 
 def map_rows(function: Callable[[Tree, Tree], Tree]) -> Callable[[Tree, Tree], Tree]:

@@ -129,9 +129,9 @@ def run(
         running: list[tuple[int, int, Tree]] = []
         active, saved_at = _active(stage, outcome, step), time.monotonic()
         validation_steps = set(stage.validation_steps)
-        for call in calls:
-            running.append((step, step + len(call), program.advance(call, step, active)))
-            step += len(call)
+        for sent in program.feed(calls):
+            running.append((step, step + sent.steps, program.advance(sent, step, active)))
+            step += sent.steps
             save = folder and time.monotonic() - saved_at >= stage.checkpoint_seconds
             pause = save or step in validation_steps
             # One call stays in flight, so that the devices work while the next is prepared.

@@ -1,5 +1,7 @@
 """The compiled part of the loop: several steps for all members in one call."""
 
+from collections.abc import Iterator
+from concurrent import futures
 from typing import NamedTuple
 
 import jax
@@ -19,6 +21,13 @@ class Members(NamedTuple):
     diverged_at: Tree  # The step at which the loss stopped being finite, or -1.
 
 
+class Sent(NamedTuple):
+    """Batches on their way to the devices."""
+
+    steps: int
+    arrays: Tree
+
+
 class Program:
     """Holds the members on the devices and advances them."""
 
@@ -35,22 +44,31 @@ class Program:
         self._members, self._constants = layout.place((scattered, layout.scatter(constants, 0)))
         self._call = layout.parallel(self._on_device)
 
-    def advance(self, batches: list[Batch], first_step: int, active: np.ndarray) -> Tree:
-        """Starts one step for each batch, all of one shape. `losses` waits for the result."""
+    def _send(self, batches: list[Batch]) -> Sent:
+        """Starts moving batches of one shape to the devices."""
         layout, count = self._layout, len(batches)
         # Always `steps_per_call` batches, so that a shorter call compiles nothing.
         batches = batches + batches[-1:] * (self._steps_per_call - count)
         weight = np.stack([batch["weight"] for batch in batches], axis=1)
         rest = [{name: x for name, x in batch.items() if name != "weight"} for batch in batches]
+        shared = layout.scatter((rest, np.arange(weight.shape[2], dtype=np.int32)), None, 0)
+        return Sent(count, layout.place((layout.scatter(weight, 0, 2), shared)))
+
+    def advance(self, sent: Sent, first_step: int, active: np.ndarray) -> Tree:
+        """Starts one step for each batch. `losses` waits for the result."""
+        span = self._layout.scatter(np.array([first_step, sent.steps], np.int32), None)
         self._members, losses = self._call(
-            self._members,
-            self._constants,
-            layout.scatter(active, 0),
-            layout.scatter(weight, 0, 2),
-            layout.scatter((rest, np.arange(weight.shape[2], dtype=np.int32)), None, 0),
-            layout.scatter(np.array([first_step, count], np.int32), None),
+            self._members, self._constants, self._layout.scatter(active, 0), *sent.arrays, span
         )
         return losses
+
+    def feed(self, calls: Iterator[list[Batch]]) -> Iterator[Sent]:
+        """Sends each call's batches while the call before it runs."""
+        sending, thread = map(self._send, calls), futures.ThreadPoolExecutor(1)
+        coming = thread.submit(next, sending, None)
+        while sent := coming.result():
+            coming = thread.submit(next, sending, None)
+            yield sent
 
     def losses(self, started: Tree) -> np.ndarray:
         """[steps_per_call, members]; NaN where a member took no step."""

@@ -23,20 +23,17 @@ class FrameClassifier(nn.Module):
         return nn.Dense(self.classes, name="output")(codes)
 
 
-def replicated_loss(logits: Array, labels: Array, mask: Array, smoothing: float = 0.0) -> Array:
+def replicated_loss(logits: Array, targets: Array, mask: Array) -> Array:
     """Cross-entropy with the utterance's label as every frame's target, summed over its frames.
 
     Args:
       logits: [clips, frames, classes].
-      labels: [clips].
+      targets: [clips, classes], probabilities.
       mask: [clips, frames].
-      smoothing: the share of each target that is spread evenly over the classes.
 
     Returns:
       [clips].
     """
-    classes = logits.shape[-1]
-    targets = jax.nn.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
     losses = -jnp.sum(targets[:, None] * jax.nn.log_softmax(logits), axis=-1)
     return jnp.sum(losses, axis=1, where=mask)
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaffect.models import lstm_cpu
 from jaffect.models.lstm_cell import cell
 
 _SHUT = -1e4
@@ -22,36 +23,6 @@ def _rewritten(kernel: Array, bias: Array) -> Array:
     shut = jnp.broadcast_to(jnp.repeat(jnp.array([_SHUT, 0, 0, 0]), size), bias.shape)
     weights = jnp.concatenate([bias[:, None], shut[:, None], kernel], axis=1)
     return weights * jnp.repeat(jnp.array([0.5, 0.5, 1, 0.5]), size)
-
-
-def _direction_on_cpu(weights: Array, inputs: Array, reverse: bool) -> Array:
-    """`[frames, inputs, clips]` to `[frames, size, clips]`.
-
-    XLA vectorises a CPU loop body best when every array in it is flat, and recomputing the gates
-    in the backward pass is cheaper than storing them.
-    """
-    frames, _, clips = inputs.shape
-    size, flat_weights = weights.shape[1] // 4, weights.T.reshape(-1)
-
-    @jax.checkpoint
-    def step(state: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], Array]:
-        joined = jnp.concatenate([x, state[0]]).reshape(-1, clips)
-        gates = jnp.tanh((flat_weights.reshape(4 * size, -1) @ joined).reshape(-1))
-        output, memory = cell(jnp.split(gates, 4), state[1])
-        return (output, memory), output
-
-    zeros = jnp.zeros(size * clips)
-    _, outputs = lax.scan(step, (zeros, zeros), inputs.reshape(frames, -1), reverse=reverse)
-    return outputs.reshape(frames, size, clips)
-
-
-def _layers_on_cpu(layers: list[Array], x: Array, flags: Array) -> Array:
-    x, flags = x.transpose(1, 2, 0), flags.transpose(1, 2, 0)
-    outputs = [x]
-    for weights in layers:
-        inputs = jnp.concatenate([flags, *outputs], axis=1)
-        outputs = [_direction_on_cpu(weights[i], inputs, reverse=bool(i)) for i in range(2)]
-    return jnp.concatenate(outputs, axis=1).transpose(2, 0, 1)
 
 
 def scan_recurrence(weights: Array, driven: Array) -> Array:
@@ -129,5 +100,5 @@ class BLSTM(nn.Module):
             layers.append(_rewritten(kernel, self.param(f"bias_{k}", remembering)))
         flags = jnp.stack([jnp.ones_like(mask), ~mask], axis=-1).astype(jnp.float32)
         on_cpu = (self.platform or jax.default_backend()) == "cpu"
-        form = _layers_on_cpu if on_cpu else _layers_on_accelerator
+        form = lstm_cpu.layers if on_cpu else _layers_on_accelerator
         return jnp.where(mask[..., None], form(layers, jnp.where(mask[..., None], x, 0), flags), 0)

@@ -17,12 +17,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.experimental import pallas as pl
+from jax.experimental.mosaic import gpu as mosaic
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
 from jaffect.models.lstm_cell import cell, cell_gradient
 
 CELLS, _CLIPS = 32, 4
 _THREADS = CELLS * _CLIPS
+_AHEAD = 2  # Frames fetched at a time.
 
 
 def _launch(body: Callable, outputs: Sequence[tuple[int, ...]], *inputs: Array) -> Any:
@@ -47,17 +49,31 @@ def _launch(body: Callable, outputs: Sequence[tuple[int, ...]], *inputs: Array) 
         kernel,
         out_type=[jax.ShapeDtypeStruct(shape, jnp.float32) for shape in outputs],
         scratch_types=[plgpu.SMEM((4, 2 * _THREADS), jnp.float32)],
-        compiler_params=plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane),
+        compiler_params=plgpu.CompilerParams(
+            lowering_semantics=plgpu.LoweringSemantics.Lane, unsafe_no_auto_barriers=True
+        ),
         grid=(2, groups),
         grid_names=("direction", "group"),
     )(*inputs)
 
 
+@plgpu.inline_mgpu()
+def _barrier(_: Any) -> None:
+    """Only `_rotations` passes data between threads, so only it needs them to wait."""
+    mosaic.warpgroup_barrier()
+
+
+def _slots(ref: Any) -> list[Array]:
+    return [ref[slot] for slot in range(ref.shape[0])]
+
+
 def _rotations(shared: Any, vectors: Sequence[Array]) -> list[list[Array]]:
     """Each vector with its cells rotated by 0 to `CELLS - 1` places."""
+    _barrier()
     for slot, vector in enumerate(vectors):
         shared[slot, pl.ds(0, _THREADS)] = vector
         shared[slot, pl.ds(_THREADS, _THREADS)] = vector
+    _barrier()
     offsets = range(0, _THREADS, _CLIPS)
     return [[shared[slot, pl.ds(at, _THREADS)] for at in offsets] for slot in range(len(vectors))]
 
@@ -71,40 +87,51 @@ def _zeros() -> Array:
     return plgpu.layout_cast(jnp.zeros(_THREADS, jnp.float32), layout)
 
 
+def _walk(frames: int, fetch: Callable, step: Callable) -> None:
+    """Runs `state = step(i, state, fetch(i))`, fetching early to hide global memory's latency."""
+
+    def body(turn: Array, carried: Any) -> Any:
+        state, now = carried
+        coming = [fetch((turn + 1) * _AHEAD + k) for k in range(_AHEAD)]
+        for k in range(_AHEAD):
+            state = step(turn * _AHEAD + k, state, now[k])
+        return state, coming
+
+    lax.fori_loop(
+        0, frames // _AHEAD, body, ((_zeros(), _zeros()), list(map(fetch, range(_AHEAD))))
+    )
+
+
 def _forward(frame_at: Any, diagonals: Any, shared: Any, driven: Any, out: Any, kept: Any) -> None:
-    def fetch(i: Any) -> list[Array]:
-        return [driven[frame_at(i), gate] for gate in range(4)]
-
-    def body(i: Array, state: Any) -> Any:
-        output, memory, now = state
-        coming = fetch(i + 1)  # A frame early, to hide the latency of global memory.
-        (rotations,) = _rotations(shared, [output])
+    def step(i: Array, state: Any, now: list[Array]) -> Any:
+        (rotations,) = _rotations(shared, state[:1])
         gates = [jnp.tanh(x + _dot(own, rotations)) for x, own in zip(now, diagonals, strict=True)]
-        output, next_memory = cell(gates, memory)
-        out[frame_at(i)] = output
-        for slot, value in enumerate([*gates, memory]):
-            kept[frame_at(i), slot] = value
-        return output, next_memory, coming
+        output, memory = cell(gates, state[1])
+        at = frame_at(i)
+        out[at] = output
+        for slot, value in enumerate([*gates, state[1]]):
+            kept[at, slot] = value
+        return output, memory
 
-    lax.fori_loop(0, driven.shape[0], body, (_zeros(), _zeros(), fetch(0)))
+    _walk(driven.shape[0], lambda i: _slots(driven.at[frame_at(i)]), step)
 
 
 def _backward(frame_at: Any, diagonals: Any, shared: Any, kept: Any, d_out: Any, d_in: Any) -> None:
     last = kept.shape[0] - 1
 
     def fetch(i: Any) -> list[Array]:
-        return [*(kept[frame_at(i), slot] for slot in range(5)), d_out[frame_at(i)]]
+        at = frame_at(last - i)
+        return [*_slots(kept.at[at]), d_out[at]]
 
-    def body(i: Array, state: Any) -> Any:
-        d_output, d_memory, now = state
-        coming = fetch(last - i - 1)
-        d_gates, d_memory = cell_gradient(now[:4], now[4], d_output + now[5], d_memory)
+    def step(i: Array, state: Any, now: list[Array]) -> Any:
+        d_gates, d_memory = cell_gradient(now[:4], now[4], state[0] + now[5], state[1])
+        at = frame_at(last - i)
         for gate in range(4):
-            d_in[frame_at(last - i), gate] = d_gates[gate]
+            d_in[at, gate] = d_gates[gate]
         parts = map(_dot, diagonals, _rotations(shared, d_gates))
-        return functools.reduce(operator.add, parts), d_memory, coming
+        return functools.reduce(operator.add, parts), d_memory
 
-    lax.fori_loop(0, last + 1, body, (_zeros(), _zeros(), fetch(last)))
+    _walk(last + 1, fetch, step)
 
 
 def _diagonals(weights: Array) -> Array:
@@ -142,10 +169,13 @@ def recurrence(weights: Array, driven: Array) -> Array:
     _, frames, clips, _ = driven.shape
     size = weights.shape[1]
     spare, whole = (0, CELLS - size), (0, 0)
-    weights = jnp.pad(weights.reshape(2, size, 4, size).swapaxes(1, 2), [whole, whole, spare, spare])
+    weights = jnp.pad(
+        weights.reshape(2, size, 4, size).swapaxes(1, 2), [whole, whole, spare, spare]
+    )
     driven = driven.reshape(2, frames, clips, 4, size)
-    driven = jnp.pad(driven, [whole, whole, (0, -clips % _CLIPS), whole, spare])
-    driven = driven.reshape(2, frames, -1, _CLIPS, 4, CELLS).transpose(0, 2, 1, 4, 5, 3)
-    outputs = _recur(weights, driven.reshape(2, -1, frames, 4, _THREADS))
-    outputs = outputs.reshape(2, -1, frames, CELLS, _CLIPS).transpose(0, 2, 1, 4, 3)
-    return outputs.reshape(2, frames, -1, CELLS)[:, :, :clips, :size]
+    driven = jnp.pad(driven, [whole, (0, -frames % _AHEAD), (0, -clips % _CLIPS), whole, spare])
+    padded = driven.shape[1]  # Frames with no drive leave a zero state as it is.
+    driven = driven.reshape(2, padded, -1, _CLIPS, 4, CELLS).transpose(0, 2, 1, 4, 5, 3)
+    outputs = _recur(weights, driven.reshape(2, -1, padded, 4, _THREADS))
+    outputs = outputs.reshape(2, -1, padded, CELLS, _CLIPS).transpose(0, 2, 1, 4, 3)
+    return outputs.reshape(2, padded, -1, CELLS)[:, :frames, :clips, :size]

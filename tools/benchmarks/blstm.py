@@ -1,6 +1,7 @@
 """Training the 2 x 30 BLSTM: forward, backward and Adam in float32, from batches in host memory."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,14 @@ def batch(clips: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def loss(params: Any, carry: None, batch: Any, constants: Any, key: Any) -> tuple:
+    from jax.nn import one_hot
+
     from jaffect.models import emotion
 
     logits = emotion.FrameClassifier(CLASSES).apply(
         {"params": params}, batch["codes"], batch["mask"]
     )
-    losses = emotion.replicated_loss(logits, batch["label"], batch["mask"])
+    losses = emotion.replicated_loss(logits, one_hot(batch["label"], CLASSES), batch["mask"])
     return losses @ batch["weight"], batch["mask"].sum(axis=1) @ batch["weight"], carry
 
 
@@ -56,8 +59,10 @@ def _jaffect(members: int, clips: int, frames: int) -> Work:
         per_call,
     )
 
+    feed = program.feed(itertools.repeat([one] * per_call))
+
     def work() -> object:
-        calls = [program.advance([one] * per_call, at, active) for at in range(0, _STEPS, per_call)]
+        calls = [program.advance(next(feed), at, active) for at in range(0, _STEPS, per_call)]
         return program.losses(calls[-1])
 
     return work

@@ -47,6 +47,8 @@ _LIMITS = {
     "label_smoothing": (0, 0.99),
     "hidden_band": (0, 1),
     "stretch": (0, 1),
+    "whitening": (0, 1),
+    "level": (0.01, 100),
 }
 
 

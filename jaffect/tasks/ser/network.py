@@ -92,7 +92,8 @@ class Network:
 
 
 def scaled(scaler: Tree, frames: Array) -> Array:
-    return (frames - scaler["mean"]) / scaler["scale"]
+    flat = (frames - scaler["mean"]).reshape(-1, frames.shape[-1])
+    return (flat @ scaler["transform"]).reshape(frames.shape)
 
 
 def _codes(network: Network, weights: Tree, batch: batches.Batch) -> tuple[Array, Array]:

@@ -19,6 +19,29 @@ from jaffect.tasks.ser.network import Network, scaled
 
 Outcomes = dict[str, engine.Outcome]
 
+_EIGENVALUE_FLOOR = 0.1  # Keeps whitening from magnifying directions that hold only noise.
+
+
+def fit_scaler(mean: np.ndarray, covariance: np.ndarray, whitening: float, level: float) -> Tree:
+    """Standardises each bin, then evens out the variance of their principal directions.
+
+    A spectrogram's variance is nearly all loudness and tilt, which would otherwise fill the
+    autoencoder's bottleneck and leave out the harmonics.
+
+    Args:
+      mean: [members, bins].
+      covariance: [members, bins, bins].
+      whitening: from 0, which only standardises, to 1, which is ZCA.
+      level: the root mean square of the result.
+    """
+    variance = np.diagonal(covariance, axis1=1, axis2=2)
+    inverse = np.where(variance > 1e-9, np.maximum(variance, 1e-9) ** -0.5, 0)
+    values, vectors = np.linalg.eigh(covariance * inverse[:, :, None] * inverse[:, None, :])
+    gains = (values + _EIGENVALUE_FLOOR) ** (-whitening / 2)
+    gains *= level / np.sqrt(np.maximum(np.mean(gains**2 * values, 1, keepdims=True), 1e-9))
+    transform = inverse[:, :, None] * ((vectors * gains[:, None, :]) @ vectors.mT)
+    return {"mean": mean.astype(np.float32), "transform": transform.astype(np.float32)}
+
 
 def _fit(
     name: str,
@@ -74,11 +97,7 @@ def encoders(
 ) -> tuple[Tree, Outcomes]:
     """Fits each member's `scaler` and `encoder` on its `allowed` clips, `[members, clips]`."""
     settings, widths = config.pretrain, network.widths
-    mean, deviation = clips.moments(allowed.astype(np.float64))
-    scaler = {
-        "mean": mean.astype("f"),
-        "scale": np.where(deviation > 1e-5, deviation, 1).astype("f"),
-    }
+    scaler = fit_scaler(*clips.moments(allowed), **config.scaler)
     used = np.flatnonzero(allowed.any(axis=0))
     size, width = settings.batch_size, network.context
     encoder: Tree = {}
@@ -108,10 +127,9 @@ def embedder(
     plan = batches.Sequences(
         clips,
         np.ones((1, len(clips))),
-        np.zeros(len(clips)),
+        np.zeros((len(clips), 1)),
         size=settings.batch_size,
         crop=config.train.crop_frames,
-        stretch=0.0,
         seed=config.seed,
     )
 

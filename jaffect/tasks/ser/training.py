@@ -65,7 +65,7 @@ def _loss(config: Any, network: Network, hz: np.ndarray | None, trials: list) ->
         if any(trial["weight_noise"] for trial in trials):
             classifier = noise.perturb(classifier, key, own["weight_noise"])
         logits = network.classifier.apply({"params": classifier}, codes, mask)
-        losses = emotion.replicated_loss(logits, batch["label"], mask, settings.label_smoothing)
+        losses = emotion.replicated_loss(logits, batch["target"], mask)
         if settings.reduction == "sum":  # Each device counts 1 / devices, so the divisor is 1.
             return jnp.sum(losses * batch["weight"]), 1 / engine.total(jnp.ones(())), carry
         losses /= jnp.maximum(mask.sum(axis=1), 1)
@@ -127,13 +127,15 @@ def fit(
         own[taught] = balanced(labels[taught]) if settings.balance else 1
     used = clips.of_rows(row_weights.sum(axis=0) > 0)
     shares = row_weights[fold_of][:, used.rows] / np.bincount(used.rows)[used.rows]
+    classes, smoothing = network.classes, settings.label_smoothing
     plan = batches.Sequences(
         used,
         shares,
-        labels[used.rows],
+        np.eye(classes)[labels[used.rows]] * (1 - smoothing) + smoothing / classes,
         size=settings.batch_size,
         crop=settings.crop_frames,
         stretch=config.augment.stretch,
+        mixup=config.augment.mixup,
         seed=config.seed,
     )
     steps = max(1, round(settings.epochs * plan.steps_per_epoch))
