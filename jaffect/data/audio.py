@@ -74,12 +74,22 @@ def _array_blocks(sound: Samples, start: float | None, end: float | None) -> Ite
         yield (array[at : min(last, at + _BLOCK)].astype(np.float32) - middle) / full_scale
 
 
+def _is_cut_off(file: _Stream) -> bool:
+    """libsndfile reads what is left of such a file without complaint."""
+    log = file.extra_info
+    if file.format == "NIST":
+        with open(file.name, "rb") as raw:
+            count = re.search(rb"sample_count -i (\d+)", raw.read(1024))
+        return bool(count and int(count[1]) > file.frames * file.channels)
+    if sizes := re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", log, re.M):
+        # Programs that write to a pipe leave a size near 2 or 4 GB, which is no damage.
+        return int(sizes[2]) + 8 < int(sizes[1]) < 0x7F000000
+    return "lacks an end-of-stream bit" in log and "Junk after the last page" in log
+
+
 def _file_blocks(file: _Stream, start: float | None, end: float | None) -> Iterator[np.ndarray]:
-    # libsndfile reads a cut-off WAV without complaint, and only logs the two sizes. Programs that
-    # write to a pipe leave a size near 2 or 4 GB, which is no damage.
-    sizes = re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info, re.M)
-    if sizes and int(sizes[2]) + 8 < int(sizes[1]) < 0x7FFF0000:
-        raise BadRecording(f"corrupt: cut off after {sizes[2]} of {sizes[1]} bytes of sound")
+    if _is_cut_off(file):
+        raise BadRecording(f"corrupt: cut off after {file.frames / file.samplerate:.2f} s")
     at, last = _span(file.frames, file.samplerate, start, end)
     if at:
         file.seek(at)

@@ -194,9 +194,10 @@ def make(
                 "would not be unseen; use --config.split.protocol=speaker"
             )
         known = dict(zip(groups[labelled], sessions[labelled], strict=True))
-        sessions = np.array([known.get(g, s) for g, s in zip(groups, sessions, strict=True)])
         if (sessions[labelled] == "").any():
             raise InputError("leaving out sessions needs a `session` column")
+        unknown = np.where((sessions == "") & (groups != ""), "\tunlabelled", sessions)
+        sessions = np.array([known.get(g, s) for g, s in zip(groups, unknown, strict=True)])
         description = "leave one session out"
         made = _halve_sessions(_rotate(sessions, labelled, None, seed, "session"), groups, labelled)
     else:

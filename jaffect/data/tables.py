@@ -1,6 +1,7 @@
 """Tables as people save them, and tables that are safe to open in a spreadsheet."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -33,9 +34,17 @@ def _name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().lstrip("#\ufeff").strip().casefold())
 
 
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    source = io.StringIO(text, newline="")
-    for row in csv.reader(source, delimiter=separator, skipinitialspace=True):
+def _rows(text: str, separator: str, checked: bool = False) -> Iterator[list[str]]:
+    parse = functools.partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    lines, done = io.StringIO(text, newline="").readlines(), 0
+    reader = parse(lines)
+    for number, row in enumerate(reader, 1):
+        if checked and reader.line_num > done + 1:  # A stray quote would swallow the rows below it.
+            try:
+                list(parse(lines[done : reader.line_num], strict=True))
+            except csv.Error:
+                raise csv.Error(f"a quote that opens in row {number} is not closed") from None
+        done = reader.line_num
         yield [cell.strip() for cell in row]
 
 
@@ -81,7 +90,9 @@ def read(path: Path, spellings: Mapping[str, Sequence[str]]) -> list[tuple[int, 
         if not found:
             start = text.strip()[:80].splitlines()[:1]
             raise InputError(f"{path} has no header with a `{key}` column; it begins {start}")
-        rows = itertools.islice(enumerate(_rows(text, found[0]), 1), found[1] - 1, None)
+        rows = itertools.islice(
+            enumerate(_rows(text, found[0], checked=True), 1), found[1] - 1, None
+        )
         header = next(rows)[1]
         columns, table = _columns(path, header, spellings), []
         for number, row in rows:
