@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 PathLike = str | os.PathLike[str]
 
 
 def cache_folder(name: str) -> Path:
-    """A folder under `$JAFFECT_CACHE`, or else under the user's cache directory."""
-    return Path(os.environ.get("JAFFECT_CACHE") or platformdirs.user_cache_dir("jaffect")) / name
+    """A folder under `$JAFFECT_CACHE`, or else under `~/.cache/jaffect`."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "jaffect")
+    return Path(os.environ.get("JAFFECT_CACHE") or usual).expanduser() / name
 
 
 @contextlib.contextmanager
