@@ -44,12 +44,11 @@ def get_config() -> ConfigDict:
         "batch_size": 32,
         "crop_frames": 192,  # 0 trains on whole utterances.
         "optimizer": "adam",
-        "learning_rate": 3e-3,
+        "learning_rate": 6e-3,
         "momentum": 0.9,
-        "weight_decay": 0.05,
-        "input_noise": 0.1,  # Standard deviations.
+        "weight_decay": 0.15,
+        "input_noise": 0.0,  # Standard deviations.
         "weight_noise": 0.0,
-        "label_smoothing": 0.1,
         "balance": True,  # Every class counts the same.
         "reduction": "mean",  # Over frames and utterances; or sum.
         "fine_tune": False,  # Whether the encoder learns too.
@@ -101,7 +100,6 @@ def get_config() -> ConfigDict:
                 "weight_decay": 0.0,
                 "input_noise": 0.1,
                 "weight_noise": 0.05,
-                "label_smoothing": 0.0,
                 "balance": False,
                 "reduction": "sum",
                 "fine_tune": False,

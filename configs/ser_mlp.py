@@ -11,6 +11,6 @@ from . import ser_blstm
 def get_config() -> ConfigDict:
     config = ser_blstm.get_config()
     config.blstm_layers = 0
-    config.train.update(fine_tune=True, learning_rate=1e-3, epochs=100.0)
+    config.train.update(fine_tune=True, learning_rate=1e-3, weight_decay=0.05, epochs=100.0)
     config.recipes.thesis.train.fine_tune = True
     return config

@@ -20,7 +20,7 @@ from jaffect.tasks.ser.scoring import percent
 AUTOENCODERS = ("tied", "untied", "deep")
 SOFTMAX_ONLY = {
     "split": {"protocol": "kfold", "folds": 3},
-    "train": {"fine_tune": False, "learning_rate": 3e-2, "epochs": 30, "input_noise": 0},
+    "train": {"fine_tune": False, "learning_rate": 3e-2, "epochs": 30},
     "augment": {"shift_octaves": 0, "colour_db": 0, "hidden_band": 0, "stretch": 0, "mixup": 0},
 }
 

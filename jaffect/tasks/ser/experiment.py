@@ -44,7 +44,6 @@ _LIMITS = {
     "epochs": (0.001, 10_000),
     "corruption": (0, 0.99),
     "momentum": (0, 0.999),
-    "label_smoothing": (0, 0.99),
     "hidden_band": (0, 1),
     "stretch": (0, 1),
     "whitening": (0, 1),

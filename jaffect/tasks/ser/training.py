@@ -127,11 +127,10 @@ def fit(
         own[taught] = balanced(labels[taught]) if settings.balance else 1
     used = clips.of_rows(row_weights.sum(axis=0) > 0)
     shares = row_weights[fold_of][:, used.rows] / np.bincount(used.rows)[used.rows]
-    classes, smoothing = network.classes, settings.label_smoothing
     plan = batches.Sequences(
         used,
         shares,
-        np.eye(classes)[labels[used.rows]] * (1 - smoothing) + smoothing / classes,
+        np.eye(network.classes)[labels[used.rows]],
         size=settings.batch_size,
         crop=settings.crop_frames,
         stretch=config.augment.stretch,
