@@ -18,7 +18,11 @@ def get_config() -> ConfigDict:
     config.features = "spectrogram"  # Any kind that `jaffect features` writes by frame.
     config.context = 5  # Frames in a window.
     config.stride = 4  # Frames between windows.
-    config.scaler = {"whitening": 0.5, "level": 0.5}
+    config.scaler = {
+        "floor_db": 55.0,  # A spectrum is cut off at white noise this far under the speech.
+        "whitening": 0.5,
+        "level": 0.5,
+    }
     config.autoencoder = "tied"  # tied, untied (both stacked greedily) or deep.
     config.encoder_layers = 3  # Each is half as wide as the one below.
     config.blstm_layers = 2
@@ -59,6 +63,7 @@ def get_config() -> ConfigDict:
         "colour_db": 1.5,  # The deviation of a random frequency response.
         "hidden_band": 0.2,  # The widest share of bins set to their mean.
         "stretch": 0.15,  # The largest change of tempo.
+        "degraded": 0.25,  # The share of clips that lose their treble, and that gain hiss.
         "mixup": 1.0,
     }
     config.search = {
@@ -87,7 +92,7 @@ def get_config() -> ConfigDict:
     config.recipes = {
         "thesis": {
             "stride": 1,
-            "scaler": {"whitening": 0.0, "level": 1.0},
+            "scaler": {"floor_db": 200.0, "whitening": 0.0, "level": 1.0},
             "vote": "majority",
             "pretrain": {"epochs": 5.0, "optimizer": "sgd", "learning_rate": 1e-4, "momentum": 0.0},
             "train": {

@@ -73,7 +73,9 @@ def test_windows_stay_inside_their_clip():
 
 def test_moments_come_from_each_member_s_own_clips():
     clips = numbered([5, 9, 4])
-    mean, covariance = clips.moments(np.array([[True, False, True], [True, True, True]]))
+    mean, covariance = clips.moments(
+        np.array([[True, False, True], [True, True, True]]), np.zeros(2)
+    )
     for member, frames in enumerate([np.vstack([clips[0], clips[2]]), clips.frames]):
         np.testing.assert_allclose(mean[member], frames.mean(axis=0), rtol=1e-6)
         np.testing.assert_allclose(covariance[member], np.cov(frames.T, bias=True), atol=1e-9)

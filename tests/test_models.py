@@ -157,3 +157,12 @@ def test_frequency_shift_moves_a_peak_within_its_range():
     spectra = np.tile(np.eye(41, dtype=np.float32)[20], (200, 1, 1))
     moved = augment.shift_frequency(spectra, Noise(jax.random.key(0), jnp.arange(200)), hz, 0.5)
     assert set(np.argmax(moved[:, 0], axis=1).tolist()) == set(range(15, 26))
+
+
+def test_degrading_cuts_the_treble_of_its_share_of_clips():
+    hz, noise = np.array([1000.0, 3300.0, 7000.0]), Noise(jax.random.key(0), jnp.arange(2000))
+    spectra = np.tile(np.float32([-90, 0, 0]), (2000, 1, 1))
+    hiss, kept, treble = augment.degrade(spectra, noise, hz, np.full(3, -50.0), 0.25)[:, 0].T
+    assert not kept.any()
+    assert np.mean(treble == -50) == pytest.approx(0.25, abs=0.03)
+    assert np.mean(hiss > -50) == pytest.approx(0.25, abs=0.03)

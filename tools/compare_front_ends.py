@@ -21,7 +21,7 @@ AUTOENCODERS = ("tied", "untied", "deep")
 SOFTMAX_ONLY = {
     "split": {"protocol": "kfold", "folds": 3},
     "train": {"fine_tune": False, "learning_rate": 3e-2, "epochs": 30},
-    "augment": {"shift_octaves": 0, "colour_db": 0, "hidden_band": 0, "stretch": 0, "mixup": 0},
+    "augment": dict.fromkeys(settings.resolve("ser_mlp").augment, 0),
 }
 
 
@@ -29,9 +29,7 @@ def held_out_recall(corpus: Path, quick: bool, choices: dict[str, object]) -> fl
     config = settings.resolve("ser_mlp", quick, SOFTMAX_ONLY | choices)
     data = experiment.prepare(config, [corpus])
     network, fold = experiment.build_network(config, data), data.splits.folds[0]
-    (weights,) = training.fit(
-        config, network, data.clips, data.kind.hz, data.labels, [fold]
-    ).weights
+    (weights,) = training.fit(config, network, data.clips, data.kind, data.labels, [fold]).weights
     scores = network.scores(network.tally_rows(weights, data.clips.of_rows(fold.test)))
     truth = data.labels[fold.test]
     counts = metrics.confusion(truth, scores.argmax(1), np.zeros_like(truth), network.classes)

@@ -46,15 +46,18 @@ class Clips:
     def of_rows(self, mask: np.ndarray) -> "Clips":
         return self.subset(mask[self.rows])
 
-    def moments(self, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each member's mean and covariance over its `allowed` clips, `[members, clips]`."""
+    def moments(self, allowed: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each member's mean and covariance over its `allowed` clips, `[members, clips]`.
+
+        Values under `floor`, `[bins]`, count as that.
+        """
         patterns, owners = np.unique(allowed, axis=1, return_inverse=True)
         bins = self.frames.shape[1]
         sums, products = np.zeros((len(allowed), bins)), np.zeros((len(allowed), bins, bins))
         for k, members in enumerate(patterns.T):  # Clips that serve the same members, together.
             total, product = np.zeros(bins), np.zeros((bins, bins))
             for clip in np.flatnonzero(owners.ravel() == k).tolist():
-                frames = self[clip].astype(np.float64)
+                frames = np.maximum(self[clip], floor, dtype=np.float64)
                 total += frames.sum(axis=0)
                 product += frames.T @ frames
             sums[members] += total

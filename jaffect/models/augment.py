@@ -30,3 +30,16 @@ def hide_band(frames: Array, noise: Noise, share: float) -> Array:
     position = np.linspace(0, 1, frames.shape[-1], dtype=np.float32)
     centre, width = noise.uniform("band centre", 1, 1), noise.uniform("band", 1, 1, high=share)
     return jnp.where(jnp.abs(position - centre) < width / 2, 0, frames)
+
+
+def degrade(spectra: Array, noise: Noise, hz: np.ndarray, floor: Array, share: float) -> Array:
+    """Cuts the treble of a `share` of the clips, as a low sample rate does; adds hiss to as many.
+
+    `floor`, `[bins]`, is the level that counts as no sound.
+    """
+    cutoff = 3400 * 2 ** (noise.uniform("cutoff", 1, 1) ** 3)  # Mostly near a telephone's.
+    narrow = (noise.uniform("narrow", 1, 1) < share) & (hz > cutoff)
+    hiss = jnp.where(
+        noise.uniform("hissing", 1, 1) < share, noise.uniform("hiss", 1, 1, high=20), 0
+    )
+    return jnp.where(narrow, floor, jnp.maximum(spectra, floor + hiss))

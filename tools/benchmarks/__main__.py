@@ -11,10 +11,14 @@ from pathlib import Path
 
 from benchmarks import harness
 
+_HELPERS = ("__main__", "twins")  # `twins` imports PyTorch, which must stay out of other sides.
+
 
 def _cases() -> dict[str, harness.Case]:
     names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    modules = [importlib.import_module(f"benchmarks.{name}") for name in names if name[0] != "_"]
+    modules = [
+        importlib.import_module(f"benchmarks.{name}") for name in names if name not in _HELPERS
+    ]
     return {case.name: case for module in modules for case in getattr(module, "CASES", ())}
 
 

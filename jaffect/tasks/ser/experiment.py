@@ -46,6 +46,7 @@ _LIMITS = {
     "momentum": (0, 0.999),
     "hidden_band": (0, 1),
     "stretch": (0, 1),
+    "degraded": (0, 1),
     "whitening": (0, 1),
     "level": (0.01, 100),
 }
@@ -171,7 +172,7 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
         everything = np.ones(len(data.rows), bool)
         final = splits.Fold(everything, ~everything, ~everything)
         trained = training.fit(
-            config, network, data.clips, data.kind.hz, data.labels, [*folds, final], workdir
+            config, network, data.clips, data.kind, data.labels, [*folds, final], workdir
         )
         embedder = pretraining.embedder(config, network, data.clips, trained.weights[-1], workdir)
         weights = trained.weights[-1] | {"embedder": engine.select(embedder.state.params, 0)}

@@ -92,7 +92,7 @@ class Network:
 
 
 def scaled(scaler: Tree, frames: Array) -> Array:
-    flat = (frames - scaler["mean"]).reshape(-1, frames.shape[-1])
+    flat = (jnp.maximum(frames, scaler["floor"]) - scaler["mean"]).reshape(-1, frames.shape[-1])
     return (flat @ scaler["transform"]).reshape(frames.shape)
 
 

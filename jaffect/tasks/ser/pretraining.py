@@ -10,6 +10,8 @@ from jax import Array
 
 from jaffect import engine, models
 from jaffect.data import batches, pipeline
+from jaffect.data.kinds import Kind
+from jaffect.dsp import levels
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
 from jaffect.models.autoencoders import squared_error
@@ -20,6 +22,17 @@ from jaffect.tasks.ser.network import Network, scaled
 Outcomes = dict[str, engine.Outcome]
 
 _EIGENVALUE_FLOOR = 0.1  # Keeps whitening from magnifying directions that hold only noise.
+
+
+def noise_floor(kind: Kind, decibels: float) -> np.ndarray:
+    """`[bins]`: the spectrum of white noise so far under the speech; no floor for other features.
+
+    What lies lower tells of the recording's bit depth, coding and sample rate, not of the voice.
+    """
+    if kind.hz is None:
+        return np.full(len(kind.columns), -np.inf, np.float32)
+    white = np.random.default_rng(0).standard_normal(1000 * kind.hop, np.float32)
+    return kind.extract([levels.STANDARD_RMS * white])[0].mean(axis=0) - np.float32(decibels)
 
 
 def fit_scaler(mean: np.ndarray, covariance: np.ndarray, whitening: float, level: float) -> Tree:
@@ -91,13 +104,17 @@ def encoders(
     config: Any,
     network: Network,
     clips: batches.Clips,
+    kind: Kind,
     allowed: np.ndarray,
     names: Sequence[str],
     workdir: Path | None,
 ) -> tuple[Tree, Outcomes]:
     """Fits each member's `scaler` and `encoder` on its `allowed` clips, `[members, clips]`."""
     settings, widths = config.pretrain, network.widths
-    scaler = fit_scaler(*clips.moments(allowed), **config.scaler)
+    floor = noise_floor(kind, config.scaler.floor_db)
+    moments = clips.moments(allowed, floor)
+    scaler = fit_scaler(*moments, config.scaler.whitening, config.scaler.level)
+    scaler["floor"] = np.tile(floor, (len(names), 1))
     used = np.flatnonzero(allowed.any(axis=0))
     size, width = settings.batch_size, network.context
     encoder: Tree = {}

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaffect import engine
 from jaffect.data import batches, pipeline
+from jaffect.data.kinds import Kind
 from jaffect.data.splits import Fold
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
@@ -55,6 +56,9 @@ def _loss(config: Any, network: Network, hz: np.ndarray | None, trials: list) ->
             frames = augment.shift_frequency(frames, draw, hz, config.augment.shift_octaves)
         if hz is not None and config.augment.colour_db:
             frames = augment.colour(frames, draw, config.augment.colour_db)
+        if hz is not None and config.augment.degraded:
+            floor = own["scaler"]["floor"]
+            frames = augment.degrade(frames, draw, hz, floor, config.augment.degraded)
         frames = scaled(own["scaler"], frames)
         if config.augment.hidden_band:
             frames = augment.hide_band(frames, draw, config.augment.hidden_band)
@@ -87,7 +91,7 @@ def fit(
     config: Any,
     network: Network,
     clips: batches.Clips,
-    hz: np.ndarray | None,
+    kind: Kind,
     labels: np.ndarray,
     folds: Sequence[Fold],
     workdir: Path | None = None,
@@ -101,7 +105,7 @@ def fit(
       config: the resolved settings.
       network: what to train.
       clips: the corpus.
-      hz: the centres of its bins, if it is a spectrum.
+      kind: its features.
       labels: [rows]; -1 where there is none.
       folds: masks over the rows.
       workdir: for checkpoints and logs.
@@ -110,7 +114,7 @@ def fit(
     validated = np.array([fold.validation.any() for fold in folds])
     names = [f"fold_{i + 1}" if has else "final" for i, has in enumerate(validated)]
     allowed = np.stack([fold.train[clips.rows] for fold in folds])
-    fixed, outcomes = pretraining.encoders(config, network, clips, allowed, names, workdir)
+    fixed, outcomes = pretraining.encoders(config, network, clips, kind, allowed, names, workdir)
 
     trials = [{name: settings[name] for name in SEARCHED}]
     if config.search.trials:
@@ -159,7 +163,7 @@ def fit(
 
     stage = engine.Stage(
         "classify",
-        engine.gradient_step(_loss(config, network, hz, trials), optimizer),
+        engine.gradient_step(_loss(config, network, kind.hz, trials), optimizer),
         pipeline.stream(plan, steps),
         steps,
         validate=validate,
