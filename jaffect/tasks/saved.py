@@ -10,6 +10,7 @@ from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
 
 FORMAT_VERSION = 1
+SHIPPED = Path(jaffect.__file__).with_name("shipped")
 
 
 def save(folder: Path, task: str, description: dict[str, Any], weights: Tree) -> None:
@@ -23,14 +24,25 @@ def save(folder: Path, task: str, description: dict[str, Any], weights: Tree) ->
         checkpoints.save(draft / "weights", weights)
 
 
-def read(model: storage.PathLike) -> tuple[dict[str, Any], Tree]:
-    """The description and weights in a work directory, or in its `model/` folder."""
+def _folder(model: storage.PathLike) -> Path:
     path = Path(model).expanduser()
-    folder = path if (path / "model.json").exists() else path / "model"
-    if not (folder / "model.json").exists():
-        if (path / "checkpoints").exists():
-            raise InputError(f"{path} has no model yet; repeat its `train` command to finish it")
-        raise InputError(f"{path} is not a work directory or a model folder: it has no model.json")
+    for folder in (path, path / "model"):
+        if (folder / "model.json").exists():
+            return folder
+    if (path / "checkpoints").exists():
+        raise InputError(f"{path} has no model yet; repeat its `train` command to finish it")
+    names = sorted(file.parent.name for file in SHIPPED.glob("*/model.json"))
+    if str(model) in names:
+        return SHIPPED / model
+    raise InputError(
+        f"{path} is not a work directory or a model folder: it has no model.json. "
+        f"The models that come with jaffect: {', '.join(names)}"
+    )
+
+
+def read(model: storage.PathLike) -> tuple[dict[str, Any], Tree]:
+    """The description and weights of a work directory, its `model/` folder or a shipped model."""
+    folder = _folder(model)
     try:
         description = storage.read_json(folder / "model.json")
         newer = description["format_version"] > FORMAT_VERSION

@@ -1,5 +1,6 @@
 """A trained speech emotion model, applied to new recordings."""
 
+import abc
 import dataclasses
 import hashlib
 import itertools
@@ -25,23 +26,45 @@ from jaffect.tasks.workdir import Result
 _SHORTEST_WINDOW_SECONDS, _LONGEST_WINDOW_SECONDS = 0.2, 3600
 
 
-class SpeechEmotionModel:
-    """What `jaffect.load` gives for `ser_blstm` and `ser_mlp`.
+class Classifier(abc.ABC):
+    """What all speech emotion models do. Each says how to score clips, in sums that add.
 
     Attributes:
       labels: the classes, in the order of the scores.
       description: the contents of `model.json`.
       weights: nested dicts of NumPy arrays.
+      kind: the front end.
     """
 
-    def __init__(self, description: dict[str, Any], weights: Tree) -> None:
+    def __init__(self, description: dict[str, Any], weights: Tree, kind: kinds.Kind) -> None:
         self.description, self.weights, self.labels = description, weights, description["labels"]
-        self.kind = kinds.get(description["preprocessing"]["features"])
-        shape = description["network"]
-        self._network = Network(**shape | {"widths": tuple(shape["widths"])})
+        self.kind = kind
+        # A version in text is a digest of the front end's own pretrained weights.
+        trained_on = description["preprocessing"]["features_version"]
+        if isinstance(trained_on, str) and trained_on != kind.version:
+            raise InputError(
+                f"the model was trained on other weights than {kind.name} now has "
+                f"({trained_on}, not {kind.version}); restore those, or train it again"
+            )
 
     def __repr__(self) -> str:
-        return f"SpeechEmotionModel(labels={self.labels})"
+        return f"{type(self).__name__}(labels={self.labels})"
+
+    @property
+    @abc.abstractmethod
+    def embedding_size(self) -> int: ...
+
+    @abc.abstractmethod
+    def _tally(self, clips: batches.Clips) -> np.ndarray:
+        """`[clips, ...]`, which add over the clips of a recording."""
+
+    @abc.abstractmethod
+    def _scores(self, tallies: np.ndarray) -> np.ndarray:
+        """From summed tallies, with any leading axes, to `[..., classes]` that sum to one."""
+
+    @abc.abstractmethod
+    def _embeddings(self, clips: batches.Clips) -> tuple[np.ndarray, np.ndarray]:
+        """`[clips, embedding_size]`, and how much each clip counts in its recording."""
 
     @property
     def digest(self) -> str:
@@ -51,7 +74,8 @@ class SpeechEmotionModel:
 
     def score_rows(self, clips: batches.Clips) -> np.ndarray:
         """`[rows, classes]` for the rows that `clips` holds."""
-        return self._network.scores(self._network.tally_rows(self.weights, clips))
+        firsts = np.flatnonzero(np.diff(clips.rows, prepend=-1))
+        return self._scores(np.add.reduceat(self._tally(clips), firsts, dtype=np.float64))
 
     def _summed(
         self, rows: Sequence[Row], per_clip: Callable[[batches.Clips], Any], window: float | None
@@ -96,11 +120,11 @@ class SpeechEmotionModel:
         if output is not None:
             sources.check_output(output, inputs, (".csv", ".tsv"))
         rows, found, scores = sources.inputs(inputs, sample_rate), [], []
-        network, missing = self._network, np.full(len(self.labels), np.nan)
-        for pieces, tally in self._summed(rows, lambda c: network.tally(self.weights, c), window):
+        missing = np.full(len(self.labels), np.nan)
+        for pieces, tally in self._summed(rows, self._tally, window):
             span = (math.nan, math.nan) if pieces[0].fatal else (pieces[0].start, pieces[-1].end)
             found.append((rows[pieces[0].row].file, *np.round(span, 4), extraction.status(pieces)))
-            scores.append(missing if tally is None else network.scores(tally))
+            scores.append(missing if tally is None else self._scores(tally))
         table = pd.DataFrame(found, columns=["file", "start", "end", "status"])
         if not window and not scoring.has_times(rows):
             table = table.drop(columns=["start", "end"])
@@ -116,7 +140,7 @@ class SpeechEmotionModel:
         sample_rate: float | None = None,
         output: storage.PathLike | None = None,
     ) -> dict[str, np.ndarray]:
-        """The recurrent autoencoder's utterance embeddings. Arguments are as for `predict`.
+        """One vector for each recording. Arguments are as for `predict`.
 
         Returns:
           `file`, `status` and `embedding`, `[recordings, size]`, which is NaN for a bad recording.
@@ -126,11 +150,11 @@ class SpeechEmotionModel:
             sources.check_output(output, inputs, (".npz",))
 
         def weighted(clips: batches.Clips) -> np.ndarray:
-            means = self._network.embeddings(self.weights, clips)
-            return np.column_stack([means, np.ones(len(clips))]) * clips.lengths[:, None]
+            means, lengths = self._embeddings(clips)
+            return np.column_stack([means, np.ones(len(clips))]) * lengths[:, None]
 
         rows, statuses = sources.inputs(inputs, sample_rate), []
-        embeddings = np.full((len(rows), 2 * self._network.embedding_size), np.nan, np.float32)
+        embeddings = np.full((len(rows), self.embedding_size), np.nan, np.float32)
         for pieces, sums in self._summed(rows, weighted, None):
             statuses.append(extraction.status(pieces))
             if sums is not None:
@@ -149,3 +173,28 @@ class SpeechEmotionModel:
     def evaluate(self, data: sources.Sources, workdir: storage.PathLike) -> Result:
         """Scores the model on labelled recordings that it was not trained on."""
         return evaluation.evaluate(self, sources.paths(data), Path(workdir).expanduser())
+
+
+class SpeechEmotionModel(Classifier):
+    """What `jaffect.load` gives for `ser_blstm` and `ser_mlp`.
+
+    Its embeddings are the recurrent autoencoder's.
+    """
+
+    def __init__(self, description: dict[str, Any], weights: Tree) -> None:
+        super().__init__(description, weights, kinds.get(description["preprocessing"]["features"]))
+        shape = description["network"]
+        self._network = Network(**shape | {"widths": tuple(shape["widths"])})
+
+    @property
+    def embedding_size(self) -> int:
+        return 2 * self._network.embedding_size
+
+    def _tally(self, clips: batches.Clips) -> np.ndarray:
+        return self._network.tally(self.weights, clips)
+
+    def _scores(self, tallies: np.ndarray) -> np.ndarray:
+        return self._network.scores(tallies)
+
+    def _embeddings(self, clips: batches.Clips) -> tuple[np.ndarray, np.ndarray]:
+        return self._network.embeddings(self.weights, clips), clips.lengths
