@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaffect import metrics
+from jaffect.data import splits
 from jaffect.data.manifest import Row
 
 
@@ -37,6 +38,8 @@ def predictions(
 ) -> pd.DataFrame:
     """The table for `predictions.csv`."""
     columns = ["file", *(["start", "end"] if has_times(rows) else []), "speaker"]
+    if splits.grouping(rows)[0] == "session":
+        columns.append("session")
     table = pd.DataFrame({name: [getattr(row, name) for row in rows] for name in columns})
     table = table.assign(fold=folds, label=[row.label for row in rows])
     return table.join(score_columns(scores, labels))
