@@ -20,7 +20,7 @@ def get_config() -> ConfigDict:
     config.split = blstm.split  # The same folds, so that `jaffect compare` is fair.
     config.head = {
         # Added to the covariance of standardised features. Each fold chooses one.
-        "strengths": (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0),
+        "strengths": (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
         "inner_folds": 5,
     }
 

@@ -1,27 +1,31 @@
 """A linear head in closed form: discriminant analysis with a shrunk covariance, then calibration.
 
-With standardised features x, class means m_k and the within-class covariance S, class k's logit is
-`(x - m_k / 2) . (S + strength * I)^-1 m_k`, divided by a temperature. Every class counts the same.
-It runs in NumPy, as a covariance of thousands of features needs float64.
+With a layer's standardised features x, class means m_k and within-class covariance S, its vote for
+class k is `(x - m_k / 2) . (S + strength * I)^-1 m_k`. The logit is the sum of the layers' votes,
+over a temperature. Every class counts the same. Leaving out the covariance between layers is a
+second regulariser, and keeps the matrices small. It runs in NumPy, for float64.
 """
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent import futures
 from typing import NamedTuple
 
 import numpy as np
+import threadpoolctl
 from scipy import linalg, optimize, special
 
 from jaffect.errors import InputError
 
 _NEVER = -1e4  # The logit of a class that there was nothing to learn from.
-_JITTER = 1e-9
+_JITTER = 1e-6
 
 
 class Head(NamedTuple):
     """`softmax(features @ kernel + bias)` are the classes' probabilities.
 
     Attributes:
-      kernel: [features, classes], with the scaler and the temperature folded in.
+      kernel: [layers * width, classes], with the scaler and the temperature folded in.
       bias: [classes].
       strength: the one chosen.
       temperature: likewise.
@@ -72,6 +76,31 @@ def calibrate(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     return float(np.exp(best.x)), float(best.fun)
 
 
+def _layer(
+    features: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    strengths: Sequence[float],
+    taught: Sequence[np.ndarray],
+) -> np.ndarray:
+    """`[masks, strengths, features + 1, classes]`: kernels on raw features, each over its bias."""
+    known = features[np.any(taught, axis=0)]
+    mean, deviation = known.mean(axis=0, dtype=np.float64), known.std(axis=0, dtype=np.float64)
+    scale = np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)
+    x = standard = (features - mean) / scale
+    if wide := len(x) < x.shape[1]:
+        # Only the rows' inner products matter, and this square matrix has the same ones.
+        x = linalg.cholesky(x @ x.T + _JITTER * np.eye(len(x)), lower=True)
+    heads = [list(solutions(x[rows], labels[rows], classes, strengths)) for rows in taught]
+    kernels = np.hstack([kernel for own in heads for kernel, _ in own])
+    biases = np.hstack([bias for own in heads for _, bias in own])
+    if wide:
+        kernels = standard.T @ linalg.solve_triangular(x, kernels, trans="T", lower=True)
+    kernels /= scale[:, None]
+    joined = np.vstack([kernels, biases - mean @ kernels])
+    return joined.reshape(-1, len(taught), len(strengths), classes).transpose(1, 2, 0, 3)
+
+
 def fit(
     features: np.ndarray,
     labels: np.ndarray,
@@ -83,37 +112,29 @@ def fit(
     """Chooses a strength and a temperature on held-out rows, and fits the head with them.
 
     Args:
-      features: [rows, features].
+      features: [rows, layers, width].
       labels: [rows], from 0 to `classes`.
       classes: how many.
       strengths: to choose from, as multiples of a feature's variance.
       held_out: masks over the rows. Each is scored by a head fitted on the other `taught` rows.
       taught: a mask of the rows that the head is fitted on.
     """
-    mean, deviation = features[taught].mean(0, np.float64), features[taught].std(0, np.float64)
-    scale = np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)
-    x = standard = (features - mean) / scale
-    if wide := len(x) < x.shape[1]:
-        # Only the rows' inner products matter, and this square matrix has the same ones.
-        x = linalg.cholesky(x @ x.T + _JITTER * x.shape[1] * np.eye(len(x)), lower=True)
-
-    logits, truths = [], []
-    for held in held_out:
-        rest = taught & ~held
-        scored = held & np.isin(labels, labels[rest])
-        if scored.any():
-            heads = solutions(x[rest], labels[rest], classes, strengths)
-            logits.append([x[scored] @ kernel + bias for kernel, bias in heads])
-            truths.append(labels[scored])
-    if not truths:
+    parts = [(taught & ~held, held & np.isin(labels, labels[taught & ~held])) for held in held_out]
+    if not (parts := [(rest, scored) for rest, scored in parts if scored.any()]):
         raise InputError("no class occurs on both sides of a fold, so no head can be validated")
-    trials = [calibrate(own, np.concatenate(truths)) for own in np.concatenate(logits, axis=1)]
-    temperatures, losses = np.array(trials).T
-    best = int(losses.argmin())
+    masks = [*(rest for rest, _ in parts), taught]
+    # The matrices are too small for BLAS's own threads, so each core takes whole layers.
+    with threadpoolctl.threadpool_limits(1), futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        layers = features.swapaxes(0, 1)
+        heads = list(pool.map(lambda x: _layer(x, labels, classes, strengths, masks), layers))
+    kernels = np.concatenate([head[..., :-1, :] for head in heads], axis=2)
+    biases = np.sum([head[..., -1:, :] for head in heads], axis=0)
 
-    kernel, bias = next(solutions(x[taught], labels[taught], classes, [strengths[best]]))
-    if wide:
-        kernel = standard.T @ linalg.solve_triangular(x, kernel, trans="T", lower=True)
-    kernel = kernel / scale[:, None] / temperatures[best]
-    bias = np.where(np.isfinite(bias), bias / temperatures[best] - mean @ kernel, _NEVER)
+    flat = features.reshape(len(features), -1)
+    logits = [flat[scored] @ kernels[i] + biases[i] for i, (_, scored) in enumerate(parts)]
+    truth = np.concatenate([labels[scored] for _, scored in parts])
+    temperatures, losses = np.array([calibrate(own, truth) for own in np.hstack(logits)]).T
+    best = int(losses.argmin())
+    kernel, bias = kernels[-1, best] / temperatures[best], biases[-1, best, 0] / temperatures[best]
+    bias = np.where(np.isfinite(bias), bias, _NEVER)
     return Head(kernel, bias, float(strengths[best]), float(temperatures[best]), losses)

@@ -193,6 +193,12 @@ class WhisperEncoder(nn.Module):
         return jnp.concatenate([inputs, keep(_layer_norm("norm")(x))[None]])
 
 
+def shapes(module: WhisperEncoder) -> Tree:
+    """The shapes of the module's parameters, found without making any."""
+    spans, mel = Spans(*np.zeros((2, 1, 1), np.int32)), np.zeros((1, 2, module.bands), np.float32)
+    return jax.eval_shape(lambda *x: module.init(jax.random.key(0), *x), mel, spans)["params"]
+
+
 def from_transformers(
     config: dict[str, Any], tensor: Callable[[str], np.ndarray]
 ) -> tuple[WhisperEncoder, Tree]:
@@ -240,8 +246,6 @@ def from_transformers(
         "blocks": stack([block(f"layers.{i}") for i in range(module.layers)]),
         "norm": norm("layer_norm"),
     }
-    spans, mel = Spans(*jnp.zeros((2, 1, 1), int)), np.zeros((1, 2, module.bands), np.float32)
-    expected = jax.eval_shape(module.init, jax.random.key(0), mel, spans)["params"]
-    if jax.tree.map(np.shape, params) != jax.tree.map(np.shape, expected):
+    if jax.tree.map(np.shape, params) != jax.tree.map(np.shape, shapes(module)):
         raise ValueError("the tensors' shapes are not those of the config")
     return module, params

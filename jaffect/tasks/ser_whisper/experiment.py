@@ -44,8 +44,10 @@ def _fit(
         names = np.random.default_rng(config.seed).permutation(np.unique(groups))
         parts = np.array_split(names, min(config.head.inner_folds, len(names)))
         held_out, taught = [np.isin(groups, part) for part in parts], np.ones(len(groups), bool)
+    layers = len({column.partition("_")[0] for column in data.kind.columns[:-1]})
+    by_layer = means[known].reshape(known.sum(), layers, -1)
     return discriminant.fit(
-        means[known], data.labels[known], len(data.classes), config.head.strengths, held_out, taught
+        by_layer, data.labels[known], len(data.classes), config.head.strengths, held_out, taught
     )
 
 
