@@ -24,7 +24,8 @@ MEL_WINDOW = 400
 LONGEST_FRAMES = 1500  # Whisper has positions for 30 s.
 _DYNAMIC_RANGE_DB = 80
 _LOUDEST = 1e9  # An overflow in one clip would reach its neighbours through the masks.
-_ATTENTION_BUCKETS = (96, 128, 160, 192, 256, 384, 512, 768, 1056)
+_ATTENTION_BUCKETS = (96, 128, 160, 192, 256, 384, 512, 768)
+_LONGEST_FOR_ALL_HEADS = 256
 
 
 class Spans(NamedTuple):
@@ -103,8 +104,12 @@ def _attend_by_clip(qkv: Array, slot: Array, spans: Spans) -> Array:
         # Unmasked, the bucket of a whole row would not depend on `i`, and XLA would compute it
         # ahead of its loop, even with no such clip.
         masked = jnp.where(inside[:, None, None, None], stretch(qkv)[0], 0)
-        query, key, value = masked.transpose(1, 2, 0, 3)
-        new = _attend(query, key, value, inside).swapaxes(0, 1)
+        # A long clip goes head by head, so that its scores stay in the cache.
+        new = lax.map(
+            lambda head: _attend(head[0], head[1], head[2], inside),
+            tuple(masked.transpose(1, 2, 0, 3)),
+            batch_size=None if size > _LONGEST_FOR_ALL_HEADS else qkv.shape[3],
+        ).swapaxes(0, 1)
         kept = jnp.where(inside[:, None, None], new, stretch(mixed))
         return lax.dynamic_update_slice(mixed, kept, (row, start, 0, 0))
 

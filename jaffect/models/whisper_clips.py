@@ -18,10 +18,10 @@ from jaffect.errors import InputError
 from jaffect.models import whisper
 from jaffect.models.whisper import FRAME, LONGEST_FRAMES, Spans, WhisperEncoder
 
-# Two lengths of row, in frames, so there are two programs to compile.
-_SHORT_ROW, _LONG_ROW = 512, 1536
+# Each length of row, in frames, is one program to compile. They hold clips of 10, 21 and 30 s.
+_ROW_SIZES = (512, 1056, 1536)
 _FRAMES_PER_SLOT = 32
-_ACCELERATOR_FRAMES = 9216  # In one call to one device.
+_ACCELERATOR_FRAMES = 8192  # In one call to one device.
 _CALLS_IN_FLIGHT = 4
 _HALF = {"gpu": jnp.float16, "tpu": jnp.bfloat16}  # Whisper was trained in float16.
 
@@ -35,11 +35,8 @@ def _frames(clip: np.ndarray) -> int:
 def _calls(needs: Sequence[int], devices: int, on_cpu: bool) -> Iterator[tuple[int, Rows]]:
     """Packs clips that need so many frames, longest first: (a row's frames, each row's clips)."""
     waiting = sorted((need, clip) for clip, need in enumerate(needs))
-    left = sum(needs)
     while waiting:
-        # Long rows make better use of a CPU's cache, when there is enough to fill them.
-        long = waiting[-1][0] > _SHORT_ROW or (on_cpu and left >= devices * _LONG_ROW)
-        size = _LONG_ROW if long else _SHORT_ROW
+        size = next(size for size in _ROW_SIZES if size >= waiting[-1][0])
         rows: Rows = [[] for _ in range(devices * (1 if on_cpu else _ACCELERATOR_FRAMES // size))]
         for row in rows:
             room = size
@@ -48,7 +45,7 @@ def _calls(needs: Sequence[int], devices: int, on_cpu: bool) -> Iterator[tuple[i
                     break
                 need, clip = waiting.pop(fitting - 1)
                 row.append(clip)
-                room, left = room - need, left - need
+                room -= need
         yield size, rows
 
 
