@@ -29,19 +29,19 @@ def resolve(model: str) -> str:
 
 
 def _from_hub(name: str, example: str) -> Path:
-    import huggingface_hub
+    from huggingface_hub import hf_hub_download
 
-    def fetch(**options: bool) -> Path:
-        paths = [huggingface_hub.hf_hub_download(name, file, **options) for file in _FILES]
+    def fetch(local: bool) -> Path:
+        paths = [hf_hub_download(name, file, local_files_only=local) for file in _FILES]
         return Path(paths[0]).parent
 
     try:
         try:
-            if not _missing(folder := fetch(local_files_only=True)):
+            if not _missing(folder := fetch(local=True)):
                 return folder
         except OSError:
             _log.info("Downloading %s from huggingface.co", name)
-        return fetch()
+        return fetch(local=False)
     except Exception as error:  # Its HTTP library's errors share no base with its own.
         links = "".join(f"\n  https://huggingface.co/{name}/resolve/main/{file}" for file in _FILES)
         raise InputError(

@@ -36,7 +36,8 @@ def _read(folder: Path, modified: int) -> _Loaded:
         if config["model_type"] != "whisper":
             raise ValueError(f"it is a {config['model_type']}")
         with safetensors.safe_open(folder / pretrained.WEIGHTS, "numpy") as file:
-            names = {re.sub(r"^(model\.)?encoder\.", "", name): name for name in file.keys()}  # noqa: SIM118
+            stored = file.keys()
+            names = {re.sub(r"^(model\.)?encoder\.", "", name): name for name in stored}
             module, params = whisper.from_transformers(config, lambda n: file.get_tensor(names[n]))
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(
@@ -52,8 +53,9 @@ def _read(folder: Path, modified: int) -> _Loaded:
 def _load(model: str) -> tuple[str, _Loaded]:
     """Takes a size such as `small`, a name on the hub, or a folder."""
     size = _SIZE.fullmatch(model)
-    named = size and not (Path(model) / pretrained.WEIGHTS).exists()
-    model = pretrained.resolve(f"openai/whisper-{size[1]}" if size and named else model)
+    if size and not Path(model, pretrained.WEIGHTS).exists():
+        model = f"openai/whisper-{size[1]}"
+    model = pretrained.resolve(model)
     folder = pretrained.folder(model, DEFAULT)
     return model, _read(folder, (folder / pretrained.WEIGHTS).stat().st_mtime_ns)
 

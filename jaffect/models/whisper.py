@@ -31,8 +31,8 @@ _LONGEST_FOR_ALL_HEADS = 256
 class Spans(NamedTuple):
     """Where the clips lie. Both are `[rows, slots]`; an unused slot has no mel frames."""
 
-    starts: Array  # In the encoder's frames.
-    mel_frames: Array
+    starts: Any  # In the encoder's frames.
+    mel_frames: Any
 
     @property
     def frames(self) -> Array:
@@ -218,6 +218,8 @@ def from_transformers(
     """
     keys = ("num_mel_bins", "d_model", "encoder_layers", "encoder_attention_heads")
     module = WhisperEncoder(*(int(config[key]) for key in (*keys, "encoder_ffn_dim")))
+    if min(module.layers, module.heads) < 1 or module.width % module.heads:
+        raise ValueError("the config's layers, heads and width do not fit together")
 
     def read(name: str) -> np.ndarray:
         return np.asarray(tensor(name), np.float32)

@@ -49,7 +49,7 @@ def _calls(needs: Sequence[int], devices: int, on_cpu: bool) -> Iterator[tuple[i
         yield size, rows
 
 
-def _lay_out(clips: Sequence[np.ndarray], size: int, rows: Rows) -> tuple[np.ndarray, Any]:
+def _lay_out(clips: Sequence[np.ndarray], size: int, rows: Rows) -> tuple[np.ndarray, Spans]:
     samples, half = np.zeros((len(rows), (size + 1) * FRAME), np.float32), whisper.MEL_WINDOW // 2
     starts, mel_frames = np.zeros((2, len(rows), size // _FRAMES_PER_SLOT), np.int32)
     for i, row in enumerate(rows):
@@ -83,12 +83,11 @@ class ClipEncoder:
         dtype = dtype or _HALF.get(jax.default_backend(), jnp.float32)
         self._on_cpu = jax.default_backend() == "cpu"
         self.module = module.clone(dtype=dtype, by_clip=self._on_cpu)
-        self._params = jax.tree.map_with_path(
-            lambda path, x: _on_every_device(
-                np.asarray(x, dtype if path[-1].key == "kernel" else "f")
-            ),
-            params,
-        )
+
+        def placed(path: Any, leaf: np.ndarray) -> Array:
+            return _on_every_device(np.asarray(leaf, dtype if path[-1].key == "kernel" else "f"))
+
+        self._params = jax.tree.map_with_path(placed, params)
         self._program = functools.cache(self._compile)
 
     def states(self, clips: Sequence[np.ndarray], layer: int = -1) -> list[np.ndarray]:
@@ -100,12 +99,13 @@ class ClipEncoder:
         return self._run(clips, None)
 
     def _compile(self, layer: int | None) -> Callable[[Tree, Tree], np.ndarray]:
+        # Asked for float32, an accelerator would still multiply in less.
+        precision = "highest" if self.module.dtype == jnp.float32 else "default"
+
         def encode(params: Tree, batch: tuple[Array, Spans]) -> Array:
             samples, spans = batch
             mel = whisper.log_mel(samples, spans, self.module.bands)
-            with jax.default_matmul_precision(
-                "highest" if self.module.dtype == jnp.float32 else None
-            ):
+            with jax.default_matmul_precision(precision):
                 states = self.module.apply({"params": params}, mel, spans, layer is None)
             return states.transpose(1, 2, 0, 3) if layer is None else states[layer]
 
@@ -121,9 +121,8 @@ class ClipEncoder:
 
         def call(size: int, rows: Rows) -> None:
             samples, spans = _lay_out(clips, size, rows)
-            for row, starts, result in zip(
-                rows, spans.starts, program(self._params, (samples, spans)), strict=True
-            ):
+            results = program(self._params, (samples, spans))
+            for row, starts, result in zip(rows, spans.starts, results, strict=True):
                 for slot, (clip, start) in enumerate(zip(row, starts, strict=False)):
                     own = slot if layer is None else slice(start, start + _frames(clips[clip]))
                     found[clip] = result[own]

@@ -5,7 +5,7 @@ The weights are random, which costs the same. Both sides use float32 on a CPU an
 
 import functools
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -113,7 +113,7 @@ def _torch(padding: str, batch: int, count: int) -> Work:
     ).cpu()
 
 
-def _case(title: str, clips: int, peers: dict[str, Callable[[int], Work]]) -> Case:
+def _case(title: str, clips: int, peers: Mapping[str, Callable[[int], Work]]) -> Case:
     sides = {"jaffect": Side(functools.partial(_jaffect, clips))}
     for name, peer in peers.items():
         sides[name] = Side(functools.partial(peer, clips), KEEP_MEMORY)

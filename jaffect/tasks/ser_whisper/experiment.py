@@ -27,7 +27,7 @@ def _validation_stays_apart(data: experiment.Corpus, fold: splits.Fold) -> bool:
     """Whether the data's own split holds it back, or it shares a held-out session with the test."""
     sessions = np.array([row.session for row in data.rows])
     held_out = set(sessions[fold.test]) - set(sessions[fold.train]) - {""}
-    return fold.validation.any() and (
+    return bool(fold.validation.any()) and (
         len(data.splits.folds) == 1 or not held_out.isdisjoint(sessions[fold.validation])
     )
 
