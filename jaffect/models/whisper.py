@@ -8,7 +8,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -171,7 +170,6 @@ class WhisperEncoder(nn.Module):
         normalised output. Between the clips they mean nothing. If `pooled`, each clip's are
         averaged over time: `[layers + 1, rows, slots, width]`.
         """
-        chex.assert_shape(mel, (len(spans.starts), None, self.bands))
         slot, position = spans.places(mel.shape[1])
 
         def convolve(x: Array, stride: int, name: str) -> Array:
