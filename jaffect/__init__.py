@@ -10,13 +10,21 @@ from jaffect.errors import InputError
 
 if TYPE_CHECKING:
     from jaffect.tasks.api import evaluate, load, train
+    from jaffect.tasks.compare import compare
     from jaffect.tasks.demo import demo
     from jaffect.tasks.features import features
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "demo", "evaluate", "features", "load", "train"]
+__all__ = ["InputError", "compare", "demo", "evaluate", "features", "load", "train"]
 
-_HOMES = {"demo": "demo", "evaluate": "api", "features": "features", "load": "api", "train": "api"}
+_HOMES = {
+    "compare": "compare",
+    "demo": "demo",
+    "evaluate": "api",
+    "features": "features",
+    "load": "api",
+    "train": "api",
+}
 _PACKAGES = ("dsp", "engine", "metrics", "models")
 
 

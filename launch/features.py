@@ -8,7 +8,8 @@ from . import shared
 
 
 def define(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--kind", required=True, help="spectrogram, spectrogram513, logmel or mfcc")
+    about = "spectrogram, spectrogram513, logmel, mfcc or whisper"
+    parser.add_argument("--kind", required=True, help=about)
     shared.input_flags(parser, "an .npz, a .csv or .tsv, or a new folder")
 
 

@@ -8,7 +8,7 @@ from . import shared
 
 
 def define(parser: argparse.ArgumentParser) -> None:
-    about = "such as ser_blstm or ser_mlp; change a setting with --config.KEY=VALUE"
+    about = "such as ser_blstm or ser_whisper; change a setting with --config.KEY=VALUE"
     parser.add_argument("--config", required=True, metavar="NAME|FILE.py", help=about)
     shared.data_flags(parser)
     parser.add_argument("--quick", action="store_true", help="a trial of about a minute")

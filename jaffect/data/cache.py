@@ -39,7 +39,8 @@ def digests(rows: Sequence[Row]) -> list[str]:
 
 
 def _entry(kind: Kind, digest: str) -> Path:
-    folder = storage.cache_folder("features") / f"{kind.name}-{kind.version}.{_VERSION}"
+    name = kind.name.partition(":")[0]  # The rest says where weights are; the version, which.
+    folder = storage.cache_folder("features") / f"{name}-{kind.version}.{_VERSION}"
     return folder / digest[:2] / f"{digest}.npz"
 
 

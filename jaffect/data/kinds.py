@@ -30,7 +30,7 @@ class Kind:
     hz: np.ndarray | None = None
     window: int = framing.WINDOW
     hop: int = framing.HOP
-    version: int = 1
+    version: int | str = 1
 
 
 def _spectrum(name: str, front_end: Callable, hz: np.ndarray) -> Kind:
@@ -54,6 +54,11 @@ KINDS: dict[str, Callable[[str], Kind]] = {
 
 @functools.cache
 def get(name: str) -> Kind:
+    if name.startswith("whisper"):
+        from jaffect.data import whisper  # Other kinds need neither Flax nor a download.
+
+        return whisper.frames(name)
     if name not in KINDS:
-        raise InputError(f"there are no features called {name!r}; choose from {', '.join(KINDS)}")
+        known = ", ".join([*KINDS, "whisper"])
+        raise InputError(f"there are no features called {name!r}; choose from {known}")
     return KINDS[name](name)

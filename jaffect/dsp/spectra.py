@@ -17,12 +17,12 @@ def _product(a: ArrayLike, b: np.ndarray) -> Array:
     return jnp.matmul(a, b.astype(np.float32), precision=lax.Precision.HIGHEST)
 
 
-def power_spectrum(signal: ArrayLike, fft_size: int) -> Array:
+def power_spectrum(signal: ArrayLike, fft_size: int, size: int = WINDOW) -> Array:
     """`[..., samples]` to `[..., frames, fft_size // 2 + 1]`, under a periodic Hann window."""
     # The window is symmetric about its middle, so the cosine terms need only each frame's even
     # part and the sine terms its odd part: two half-size products, which beat a padded FFT.
-    half = WINDOW // 2
-    frames = frame(jnp.asarray(signal, jnp.float32))
+    half = size // 2
+    frames = frame(jnp.asarray(signal, jnp.float32), size)
     late, early = frames[..., half:], frames[..., half:0:-1]
     offset = np.arange(half)[:, None]
     window = (0.5 + 0.5 * np.cos(np.pi * offset / half)) * np.where(offset == 0, 0.5, 1.0)
@@ -68,11 +68,11 @@ def log_spectrogram(signal: ArrayLike, bins: int = 128) -> Array:
     return _decibels(_product(power_spectrum(signal, fft_size), bank / bank.sum(axis=0)))
 
 
-def log_mel(signal: ArrayLike, bands: int = 40) -> Array:
+def log_mel(signal: ArrayLike, bands: int = 40, fft_size: int = 512, size: int = WINDOW) -> Array:
     """Mel band power in dB, with filters of equal area: `[..., frames, bands]`."""
     edges = mel_edges(bands)
-    bank = _triangles(512, edges[:-2], edges[1:-1], edges[2:]) * 2 / (edges[2:] - edges[:-2])
-    return _decibels(_product(power_spectrum(signal, 512), bank))
+    bank = _triangles(fft_size, edges[:-2], edges[1:-1], edges[2:]) * 2 / (edges[2:] - edges[:-2])
+    return _decibels(_product(power_spectrum(signal, fft_size, size), bank))
 
 
 def mfcc(signal: ArrayLike, coefficients: int = 13, bands: int = 40) -> Array:

@@ -1,6 +1,7 @@
 """What a running stage shows: a progress bar with time left, and TensorBoard logs."""
 
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,9 +25,11 @@ class Progress:
             mininterval=0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else 15,
         )
         if logs is not None:
-            from tensorboard.summary import Writer
+            # `tensorboard.summary.Writer` would import TensorFlow, and let it take the GPU.
+            from tensorboard.summary.writer.record_writer import RecordWriter
 
-            self._writer = Writer(str(logs))
+            logs.mkdir(parents=True, exist_ok=True)
+            self._writer = RecordWriter(open(logs / f"events.out.tfevents.{time.time_ns()}", "wb"))  # noqa: SIM115
 
     def trained(self, step: int, losses: np.ndarray) -> None:
         """Records the `[steps, members]` losses that end at `step`."""
@@ -38,9 +41,16 @@ class Progress:
 
     def log(self, name: str, step: int, values: np.ndarray) -> None:
         if self._writer is not None:
+            from tensorboard.compat.proto.event_pb2 import Event
+
+            event = Event(wall_time=time.time(), step=step)
             for member, value in zip(self._members, values, strict=True):
                 if np.isfinite(value):
-                    self._writer.add_scalar(f"{self._stage}_{name}/{member}", value, step)
+                    event.summary.value.add(
+                        tag=f"{self._stage}_{name}/{member}", simple_value=value
+                    )
+            self._writer.write(event.SerializeToString())
+            self._writer.flush()
 
     def close(self) -> None:
         self._bar.close()

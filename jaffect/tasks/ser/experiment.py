@@ -16,6 +16,7 @@ from jaffect.data import (
     extraction,
     kinds,
     manifest,
+    sketches,
     sources,
     splits,
     tables,
@@ -76,10 +77,10 @@ def _check(config: Any) -> None:
         raise InputError("context must be odd: a frame, and as many neighbours on either side")
 
 
-def prepare(config: Any, paths: list[Path]) -> Corpus:
+def prepare(config: Any, paths: list[Path], kind: kinds.Kind | None = None) -> Corpus:
     """Reads, checks and splits the data that `config.features` and `config.split` describe."""
     settings.one_of(config, "split.protocol", splits.PROTOCOLS)
-    kind, rows = kinds.get(config.features), sources.labelled(paths)
+    kind, rows = kind or kinds.get(config.features), sources.labelled(paths)
     digests = cache.digests(rows)
     problems = corpus.conflicts(rows, digests) | splits.problems(rows, config.split.protocol)
     _log.info("Reading %d recordings", len(rows))
@@ -123,7 +124,12 @@ def describe(data: Corpus) -> dict[str, Any]:
             "hop_samples": data.kind.hop,
             "piece_seconds": extraction.PIECE_SECONDS,
         },
-        "training": {"unit": data.splits.unit, "groups": groups, "recordings": data.digests},
+        "training": {
+            "unit": data.splits.unit,
+            "groups": groups,
+            "recordings": data.digests,
+            "sketches": sketches.of(data.rows),
+        },
     }
 
 
