@@ -1,5 +1,7 @@
 """The one framing rule: frame t covers samples [t * hop, t * hop + window), with no padding."""
 
+import bisect
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -60,16 +62,27 @@ def over_clips(
     compiled = map_rows(lambda _, blocks: front_end(blocks))
 
     def call(clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-        starts = np.cumsum([0] + [-(-len(clip) // hop) for clip in clips])
-        calls = max(1, -(-starts[-1] // (rows * frames)))
-        stream = np.zeros(calls * rows * frames * hop + window, np.float32)
-        for start, clip in zip(starts, clips, strict=False):
-            stream[start * hop : start * hop + len(clip)] = clip
-        views = np.lib.stride_tricks.sliding_window_view(stream, (frames - 1) * hop + window)
-        blocks = views[:: frames * hop]
-        parts = [compiled(None, blocks[i * rows : (i + 1) * rows]) for i in range(calls)]
-        joined = np.concatenate(parts).reshape(calls * rows * frames, -1)
-        counts = [frame_count(len(clip), window, hop) for clip in clips]
-        return [joined[start : start + count] for start, count in zip(starts, counts, strict=False)]
+        starts = np.cumsum([0] + [-(-len(clip) // hop) for clip in clips]).tolist()
+        blocks = np.zeros((rows, (frames - 1) * hop + window), np.float32)
+        found: list[list[np.ndarray]] = [[] for _ in clips]
+
+        def within(first: int, last: int) -> range:
+            """The clips that may reach into a span of hops."""
+            stop = min(len(clips), bisect.bisect_right(starts, last))
+            return range(max(0, bisect.bisect_left(starts, first) - 1), stop)
+
+        for first in range(0, max(starts[-1], 1), rows * frames):
+            blocks[:] = 0
+            for at, block in zip(itertools.count(first, frames), blocks):
+                for i in within(at, at + len(block) // hop):
+                    lead = (starts[i] - at) * hop
+                    part = clips[i][max(0, -lead) : len(block) - lead]
+                    block[max(0, lead) :][: len(part)] = part
+            values = compiled(None, blocks).reshape(rows * frames, -1)
+            for i in within(first, first + rows * frames):
+                lead = starts[i] - first
+                end = lead + frame_count(len(clips[i]), window, hop)
+                found[i].append(values[max(0, lead) : max(0, end)])
+        return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in found]
 
     return call

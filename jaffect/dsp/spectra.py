@@ -17,16 +17,23 @@ def _product(a: ArrayLike, b: np.ndarray) -> Array:
     return jnp.matmul(a, b.astype(np.float32), precision=lax.Precision.HIGHEST)
 
 
-def power_spectrum(signal: ArrayLike, fft_size: int, size: int = WINDOW) -> Array:
-    """`[..., samples]` to `[..., frames, fft_size // 2 + 1]`, under a periodic Hann window."""
+def power_spectrum(
+    signal: ArrayLike, fft_size: int, size: int = WINDOW, bins: np.ndarray | None = None
+) -> Array:
+    """`[..., samples]` to `[..., frames, bins]`, under a periodic Hann window of `size`.
+
+    `bins` picks among the FFT's `fft_size // 2 + 1`; by default, all.
+    """
     # The window is symmetric about its middle, so the cosine terms need only each frame's even
     # part and the sine terms its odd part: two half-size products, which beat a padded FFT.
     half = size // 2
-    frames = frame(jnp.asarray(signal, jnp.float32), size)
-    late, early = frames[..., half:], frames[..., half:0:-1]
+    signal = jnp.asarray(signal, jnp.float32)
+    late = frame(signal[..., half:], half)
+    early = frame(signal[..., 1:], half)[..., : late.shape[-2], ::-1]
+    bins = np.arange(fft_size // 2 + 1) if bins is None else bins
     offset = np.arange(half)[:, None]
     window = (0.5 + 0.5 * np.cos(np.pi * offset / half)) * np.where(offset == 0, 0.5, 1.0)
-    phase = 2 * np.pi * offset * np.arange(fft_size // 2 + 1) / fft_size
+    phase = 2 * np.pi * offset * bins / fft_size
     real = _product(late + early, window * np.cos(phase))
     imaginary = _product(late - early, window * np.sin(phase))
     return real**2 + imaginary**2
@@ -49,7 +56,10 @@ def mel_edges(bands: int) -> np.ndarray:
     return np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
 
 
-def _decibels(power: Array) -> Array:
+def _band_decibels(signal: ArrayLike, bank: np.ndarray, size: int = WINDOW) -> Array:
+    """The power under each filter of `bank`, `[FFT bins, bands]`."""
+    used = np.flatnonzero(bank.any(axis=1))
+    power = _product(power_spectrum(signal, 2 * len(bank) - 2, size, used), bank[used])
     return 10 * jnp.log10(jnp.maximum(power, POWER_FLOOR))
 
 
@@ -65,14 +75,14 @@ def log_spectrogram(signal: ArrayLike, bins: int = 128) -> Array:
     low = np.minimum(centres / ratio, centres - spacing)
     high = np.maximum(centres * ratio, centres + spacing)
     bank = _triangles(fft_size, low, centres, high)
-    return _decibels(_product(power_spectrum(signal, fft_size), bank / bank.sum(axis=0)))
+    return _band_decibels(signal, bank / bank.sum(axis=0))
 
 
 def log_mel(signal: ArrayLike, bands: int = 40, fft_size: int = 512, size: int = WINDOW) -> Array:
     """Mel band power in dB, with filters of equal area: `[..., frames, bands]`."""
     edges = mel_edges(bands)
     bank = _triangles(fft_size, edges[:-2], edges[1:-1], edges[2:]) * 2 / (edges[2:] - edges[:-2])
-    return _decibels(_product(power_spectrum(signal, fft_size, size), bank))
+    return _band_decibels(signal, bank, size)
 
 
 def mfcc(signal: ArrayLike, coefficients: int = 13, bands: int = 40) -> Array:
