@@ -72,6 +72,10 @@ def test_an_ambiguous_table_is_refused_with_its_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_a_full_stop_does_not_make_a_new_class(tmp_path):
+    assert {row.label for row in read(tmp_path, "file,label\na,sad\nb,Sad.\nc,sad")} == {"sad"}
+
+
 def test_bad_times_spoil_only_their_row(tmp_path):
     rows = read(tmp_path, "file,start,end\na,soon,\nb,2,1\nc,-1,1\nd,1,2\n")
     assert [row.problem.partition(":")[0] for row in rows] == ["bad time"] * 3 + [""]

@@ -99,8 +99,9 @@ def read(path: Path) -> list[Row]:
 
 
 def folded(name: str) -> str:
-    """What is left of a name when letter case, spacing and Unicode form are set aside."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """What is left of a name when case, spacing, Unicode form and a full stop are set aside."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return plain.removesuffix(".") or plain
 
 
 def unify_spelling(rows: Sequence[Row]) -> list[Row]:
