@@ -5,9 +5,12 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 PathLike = str | os.PathLike[str]
 
@@ -38,6 +41,14 @@ def write_text(path: PathLike, text: str) -> None:
 
 def write_json(path: PathLike, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_arrays(path: PathLike, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
+    """Writes an `.npz` one array at a time. Unlike with `np.savez`, one may be named `file`."""
+    with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, array in arrays:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
 def read_json(path: PathLike) -> Any:

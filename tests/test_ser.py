@@ -244,7 +244,7 @@ def test_a_timeline_follows_the_recording(model):
 
 def test_evaluate_scores_new_speakers_as_predict_does(model, manifest, tmp_path):
     other = synthetic.write_corpus(tmp_path / "other", speakers=2, takes=2, seed=9)
-    table = pd.read_csv(other).query("label != 'happy'")
+    table = pd.read_csv(other).replace({"label": {"happy": "<b>$happy^$"}})
     table.assign(label=table["label"].str.upper()).to_csv(other, index=False)
     found = model.evaluate(other, tmp_path / "scored").metrics["test"]["weighted_accuracy"]
     assert found == np.mean(model.predict(other)["predicted"].to_numpy() == table["label"])

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import tempfile
-import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, overload
@@ -101,19 +100,14 @@ def _write(output: Path, rows: Sequence[Row], kind: kinds.Kind) -> pd.DataFrame:
         arrays = [name * (status == "ok") for name, status in zip(names, statuses, strict=True)]
         return pd.DataFrame({"file": [r.file for r in rows], "status": statuses, "array": arrays})
 
+    def index_arrays() -> Iterator[tuple[str, np.ndarray]]:
+        for name, column in [*index().items(), ("columns", kind.columns)]:
+            yield str(name), np.array(list(column), str)
+
     names = _array_names(rows)
     good = ((name, r.values) for r, name in zip(recordings(), names, strict=True) if len(r.values))
     if output.suffix.lower() == ".npz":
-        with storage.atomic(output) as draft, zipfile.ZipFile(draft, "w") as archive:
-
-            def add(name: str, array: np.ndarray) -> None:
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                    np.lib.format.write_array(entry, array, allow_pickle=False)
-
-            for name, values in good:
-                add(name, values)
-            for name, column in [*index().items(), ("columns", kind.columns)]:
-                add(str(name), np.array(list(column), str))
+        storage.write_arrays(output, itertools.chain(good, index_arrays()))
     elif output.suffix:
         tables.write(output, itertools.chain.from_iterable(map(_tables, recordings())))
     else:

@@ -166,8 +166,7 @@ class Classifier(abc.ABC):
             "embedding": embeddings,
         }
         if output is not None:
-            with storage.atomic(output) as draft, draft.open("wb") as file:
-                np.savez(file, **arrays)
+            storage.write_arrays(output, arrays.items())
         return arrays
 
     def evaluate(self, data: sources.Sources, workdir: storage.PathLike) -> Result:
