@@ -173,6 +173,11 @@ def fixed_rate(clips: Clips, rate: float = SAMPLE_RATE) -> list[Source]:
     return _fixed_rate(rate)(clips)
 
 
+def flows(clips: Clips) -> list[np.ndarray]:
+    """The flow of 16 kHz clips, whose spectrogram is the thesis's glottal one (section 4.2.9)."""
+    return [source.flow for source in fixed_rate(clips)]
+
+
 def _cycle_pairs(frames: Array, lengths: Array) -> list[Array]:
     count = jnp.arange(1, frames.shape[1] + 1)[:, None]
     inside = count <= lengths

@@ -84,11 +84,6 @@ def first_atoms(
 ) -> np.ndarray:
     """`[sets, K, P]`: the atoms to start from, then sets of spares for those that fall idle."""
     rng, (size, order), sets = np.random.default_rng(seed), shape, 1 + _SPARE_SETS
-    if (count := int(used.sum())) < 2 * size:
-        raise InputError(
-            f"{count} voiced frames are too few to train {size} atoms on; "
-            "give more speech, or lower `atoms`"
-        )
     if start == "random":
         return np.repeat(rng.random((1, *shape), np.float32), sets, axis=0)
     rows = np.concatenate([rng.choice(np.flatnonzero(used), size, False) for _ in range(sets)])

@@ -3,7 +3,7 @@
 import functools
 
 import numpy as np
-from scipy import linalg, signal
+from scipy import linalg, signal, sparse
 
 
 def hann(length: int) -> np.ndarray:
@@ -76,24 +76,22 @@ def literal_algorithm(
 
 
 def vectorised_algorithm(
-    frames: np.ndarray, grams: np.ndarray, atoms: np.ndarray, sparsity: float, passes: int
+    frames: np.ndarray, lags: np.ndarray, atoms: np.ndarray, sparsity: float, passes: int
 ) -> np.ndarray:
-    """Algorithm 1 over all frames at once, given each frame's Gram matrix as jaffect is."""
-    from scipy import sparse
-
+    """Algorithm 1 over all frames at once. Like jaffect, it is given Toeplitz Gram matrices."""
     count, (size, order) = len(frames), atoms.shape
     targets, views = lagged(frames, order)
     # In this order the views run forwards in memory, which lets einsum use vector instructions.
-    views, atoms = views[..., ::-1].swapaxes(1, 2), atoms.copy()
-    grams, cleaned = grams.reshape(count, -1), targets
+    views, atoms, cleaned = views[..., ::-1].swapaxes(1, 2), atoms.copy(), targets
+    places = linalg.toeplitz(np.arange(order))
+    diagonals = np.eye(order, dtype="f")[places.ravel()]
     for _ in range(passes):
-        moments = np.einsum("npt,nt->np", views, cleaned)[:, ::-1]
-        outer = (atoms[:, :, None] * atoms[:, None]).reshape(size, -1)
-        members = np.argmin(grams @ outer.T - moments @ (2 * atoms.T), axis=1)
+        terms = np.hstack([lags, np.einsum("npt,nt->np", views, cleaned)[:, ::-1]])
+        quadratic = (atoms[:, :, None] * atoms[:, None]).reshape(size, -1) @ diagonals
+        members = np.argmin(terms @ np.hstack([quadratic, -2 * atoms]).T, axis=1)
         ones = sparse.csr_array((np.ones(count, "f"), (members, np.arange(count))), (size, count))
-        used = np.unique(members)
-        summed = (ones @ grams).reshape(size, order, order)
-        atoms[used] = np.linalg.solve(summed[used], (ones @ moments)[used, :, None])[..., 0]
+        used, sums = np.unique(members), ones @ terms
+        atoms[used] = np.linalg.solve(sums[used][:, places], sums[used, order:, None])[..., 0]
         predicted = np.einsum("npt,np->nt", views, atoms[members, ::-1].copy())
         cleaned = predicted + np.clip(targets - predicted, -sparsity / 2, sparsity / 2)
     return atoms

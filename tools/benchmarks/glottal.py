@@ -1,0 +1,100 @@
+"""Glottal inverse filtering, voice features and dictionary training, on synthetic vowels."""
+
+import functools
+import os
+from concurrent import futures
+
+import numpy as np
+
+from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
+
+_ATOMS, _ORDER, _SPARSITY = 512, 20, 16.0
+_FRAMES, _PASSES = 32_768, 5
+_CORES = os.cpu_count() or 1
+_TUNED = KEEP_MEMORY | {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}
+
+
+def _clips(count: int) -> list[np.ndarray]:
+    """Clips of 3 s: four vowels with pauses, so that two thirds are voiced, as in speech."""
+    from jaffect.dsp import synthesis
+
+    rng = np.random.default_rng(0)
+
+    def syllable(phonation: str) -> np.ndarray:
+        return np.append(rng.normal(0, 1e-3, 4000), synthesis.random_vowel(rng, phonation).speech)
+
+    phonations = (*synthesis.PHONATIONS, "modal")
+    return [np.concatenate(list(map(syllable, phonations)), dtype="f") for _ in range(count)]
+
+
+def _jaffect(name: str, count: int) -> Work:
+    from jaffect import engine, glottal
+
+    engine.configure()
+    clips = _clips(count)
+    if name == "iaif":
+        return functools.partial(glottal.iaif, np.stack(clips), 16_000)
+    return functools.partial(glottal.voice_features, clips)
+
+
+def _frame_loop(count: int) -> Work:
+    from benchmarks import glottal_peers
+
+    clips = [clip.astype(np.float64) for clip in _clips(count)]
+    return lambda: [glottal_peers.iaif(clip) for clip in clips]
+
+
+def _opensmile(count: int, threads: int) -> Work:
+    import opensmile
+
+    smile = opensmile.Smile("eGeMAPSv02", opensmile.FeatureLevel.LowLevelDescriptors)
+    each, clips = futures.ThreadPoolExecutor(threads).map if threads > 1 else map, _clips(count)
+    return lambda: list(each(lambda clip: smile(clip, 16_000), clips))
+
+
+def _dictionary(side: str, frames: int, passes: int) -> Work:
+    from benchmarks import glottal_peers
+    from jaffect import engine
+    from jaffect.glottal import dictionary, learning
+
+    engine.configure()
+    samples, grams, _ = dictionary.examples(_clips(40), _ORDER, raw=False)
+    samples, grams = (np.resize(x, (frames, x.shape[1])) for x in (samples, grams))
+    used = np.ones((1, frames), bool)
+    atoms = learning.first_atoms(samples, used[0], (_ATOMS, _ORDER), "frames", 0)
+    if side == "jaffect":  # Its last pass is one more than its iterations, and does as much work.
+        settings = {"sparsity": _SPARSITY, "iterations": passes - 1}
+        return functools.partial(learning.fit, samples, grams, used, atoms[None], **settings)
+    if side == "literal":
+        return functools.partial(glottal_peers.literal_algorithm, samples, atoms[0], _SPARSITY, passes)
+    arguments = (samples, grams, atoms[0], _SPARSITY, passes)
+    return functools.partial(glottal_peers.vectorised_algorithm, *arguments)
+
+
+def _training(name: str, peer: str, frames: int, passes: int) -> Case:
+    sides = {
+        "jaffect": Side(functools.partial(_dictionary, "jaffect", frames, passes)),
+        f"NumPy, {peer}": Side(functools.partial(_dictionary, peer, frames, passes), _TUNED),
+    }
+    return Case(f"Glottal dictionary: {name}, {_ATOMS} atoms", sides, units=passes)
+
+
+CASES = [
+    Case(
+        "Glottal IAIF: 1 minute of sound",
+        {
+            "jaffect": Side(functools.partial(_jaffect, "iaif", 20)),
+            "NumPy and SciPy, frame by frame": Side(functools.partial(_frame_loop, 20), _TUNED),
+        },
+    ),
+    Case(
+        "Glottal voice features: 150 s of sound",
+        {
+            "jaffect": Side(functools.partial(_jaffect, "voice", 50)),
+            "openSMILE eGeMAPS": Side(functools.partial(_opensmile, 50, 1)),
+            "openSMILE eGeMAPS, all cores": Side(functools.partial(_opensmile, 50, _CORES), _TUNED),
+        },
+    ),
+    _training("a pass over 4,096 frames", "literal", 4096, 3),
+    _training("a pass over 32,768 frames", "vectorised", _FRAMES, _PASSES),
+]
