@@ -14,25 +14,35 @@ REACH = 6144  # Taps on either side of a filter's centre: a 50 Hz elliptic filte
 _BLOCK = 32_768
 
 
-def _convolve_block(samples: Array, taps: Array) -> Array:
-    spectrum = jnp.fft.rfft(samples) * jnp.fft.rfft(taps, _BLOCK)
-    return jnp.fft.irfft(spectrum)[..., 2 * REACH :]
+def _convolve_block(samples: Array, response: Array) -> Array:
+    return jnp.fft.irfft(jnp.fft.rfft(samples) * response)[REACH:-REACH]
 
 
 _convolve_blocks = tiling.over_tiles(_convolve_block, tiles=8)
 
 
-def convolve(clips: Clips, taps: Clips) -> list[np.ndarray]:
-    """Each clip through its own filter, whose middle tap has no delay. Lengths are kept."""
-    tape = tiling.Tape(clips, _BLOCK, _BLOCK - 2 * REACH, lead=REACH, frames=1)
-    centred = [np.pad(own, REACH - len(own) // 2)[None] for own in taps]
-    blocks = tape.by_frame(_convolve_blocks(tape.cut(clips), tape.spread(centred)))
-    return [own.reshape(-1)[: len(clip)] for own, clip in zip(blocks, clips, strict=True)]
+def response(taps: np.ndarray) -> np.ndarray:
+    """A filter as `convolve` takes it. Its middle tap has no delay."""
+    centred = np.roll(np.pad(taps, (0, _BLOCK - len(taps))), -(len(taps) // 2))
+    return np.fft.rfft(centred).astype(np.complex64)
+
+
+def convolve(clips: Clips, responses: Clips) -> list[np.ndarray]:
+    """Each clip through its own filter, which reaches no further than `REACH`. Lengths are kept."""
+    step = _BLOCK - 2 * REACH
+    counts = [len(clip) // step + 1 for clip in clips]
+    blocks = [
+        tiling.windows(np.pad(clip, (REACH, count * step + REACH - len(clip))), _BLOCK)[::step]
+        for clip, count in zip(clips, counts, strict=True)
+    ]
+    filtered = _convolve_blocks(np.concatenate(blocks, dtype="f"), np.repeat(responses, counts, 0))
+    parts = np.split(filtered, np.cumsum(counts)[:-1])
+    return [own.reshape(-1)[: len(clip)] for own, clip in zip(parts, clips, strict=True)]
 
 
 @functools.cache
 def high_pass(design: str, order: int, edge_hz: float) -> np.ndarray:
-    """The taps of a recursive filter run forwards and backwards.
+    """The `response` of a recursive filter run forwards and backwards.
 
     `design` is `butter`, or `ellip` for 3 dB of ripple and a stop band at -60 dB.
     """
@@ -41,5 +51,5 @@ def high_pass(design: str, order: int, edge_hz: float) -> np.ndarray:
     sections = signal.iirfilter(
         order, edge_hz, 3, 60, "highpass", ftype=design, output="sos", fs=SAMPLE_RATE
     )
-    _, response = signal.sosfreqz(sections, np.linspace(0, np.pi, _BLOCK + 1))
-    return np.roll(np.fft.irfft(np.abs(response) ** 2), REACH)[: 2 * REACH + 1].astype(np.float32)
+    _, gain = signal.sosfreqz(sections, 2 * np.pi * np.fft.rfftfreq(_BLOCK))
+    return response(np.roll(np.fft.irfft(np.abs(gain) ** 2), REACH)[: 2 * REACH + 1])

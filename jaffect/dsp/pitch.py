@@ -13,6 +13,7 @@ from jaffect.dsp.tiling import Clips
 LOWEST_HZ, HIGHEST_HZ = 50, 500
 RESIDUAL_ORDER = 12
 _WINDOW, _LEAD = 1598, 800
+_LOW_RATE, _MARGIN = 6000, 48
 _SURE, _VOICED, _VOICED_IF_VARIED, _VARIED = 0.1, 0.07, 0.085, 0.05
 
 
@@ -35,20 +36,34 @@ class Pitch(NamedTuple):
         return self.voiced.take(early, mode="clip") | self.voiced.take(late, mode="clip")
 
 
+def _decimated(samples: Array) -> Array:
+    """Resamples all but `_MARGIN` at each end, with a Kaiser window that is flat to 2.5 kHz."""
+    ratio = _LOW_RATE / SAMPLE_RATE
+    lags = np.arange(-_MARGIN, HOP + _MARGIN)[:, None] - np.arange(HOP * ratio) / ratio
+    taper = np.i0(9 * np.sqrt(np.maximum(0, 1 - (lags / _MARGIN) ** 2))) / np.i0(9)
+    taps = ratio * np.sinc(ratio * lags) * taper * (np.abs(lags) <= _MARGIN)
+    return (frame(samples, HOP + 2 * _MARGIN, HOP) @ taps.astype(np.float32)).reshape(-1)
+
+
 def _scores(samples: Array) -> Array:
     """`[frames, candidates]`: the harmonics' amplitudes less those half way between them."""
-    frames = frame(samples, _WINDOW, HOP) * np.blackman(_WINDOW).astype(np.float32)
-    frames -= frames.mean(axis=1, keepdims=True)
-    spectrum = jnp.fft.rfft(frames, SAMPLE_RATE)[:, : 5 * HIGHEST_HZ]
+    window, step = np.blackman(_WINDOW).astype(np.float32), SAMPLE_RATE / _LOW_RATE
+    # Only bins up to 2.5 kHz are read, and a transform at a lower rate gives them at less cost.
+    places = np.arange(0, _WINDOW, step)
+    low = frame(_decimated(samples), len(places), round(HOP / step))
+    low *= step * np.interp(places, np.arange(_WINDOW), window).astype(np.float32)
+    mean = low.sum(axis=1) / _WINDOW
+    spectrum = jnp.fft.rfft(low - step * mean[:, None], _LOW_RATE)[:, : 5 * HIGHEST_HZ]
     amplitude = jnp.sqrt(spectrum.real**2 + spectrum.imag**2).T
-    norm = jnp.sqrt(SAMPLE_RATE / 2 * jnp.sum(frames**2, axis=1))  # By Parseval's theorem.
+    energy = frame(samples[_MARGIN:] ** 2, _WINDOW, HOP)[: len(low)] @ window**2 - _WINDOW * mean**2
+    norm = jnp.sqrt(SAMPLE_RATE / 2 * jnp.maximum(energy, 0))  # By Parseval's theorem.
     hz = np.arange(LOWEST_HZ, HIGHEST_HZ + 1)
     # Each bin is read 1 Hz low, as in COVAREP, whose thresholds and results go with that.
     terms = [(-1) ** halves * amplitude[(halves * hz + 1) // 2 - 1] for halves in range(2, 11)]
-    return (sum(terms) / jnp.maximum(norm, 1e-15)).T
+    return jnp.where(norm > 1e-7, sum(terms) / norm, 0).T
 
 
-_all_scores = tiling.over_tiles(_scores, tiles=8)
+_all_scores = tiling.over_tiles(_scores)
 
 
 def _decide(scores: np.ndarray, samples: int) -> Pitch:
@@ -74,7 +89,7 @@ def _decide(scores: np.ndarray, samples: int) -> Pitch:
 def from_residuals(residuals: Clips) -> list[Pitch]:
     """`track`, for a caller that already has the residuals of order `RESIDUAL_ORDER`."""
     counts = [1 + -(-len(own) // HOP) for own in residuals]
-    tape = tiling.Tape(residuals, _WINDOW, HOP, counts, _LEAD, frames=32)
+    tape = tiling.Tape(residuals, 2 * (_LEAD + _MARGIN), HOP, counts, _LEAD + _MARGIN, frames=32)
     scores = tape.by_frame(_all_scores(tape.cut(residuals)))
     return [_decide(own, len(clip)) for own, clip in zip(scores, residuals, strict=True)]
 

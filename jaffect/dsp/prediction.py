@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-_STRIDE = 16  # Samples in one turn of a loop over time.
+_STRIDE = 24  # Samples in one turn of a loop over time.
 _TINY = 1e-30
 
 
@@ -16,26 +16,35 @@ def hann(length: int) -> np.ndarray:
 
 
 def _pad_time(frames: Array, before: int, after: int) -> Array:
-    return jnp.pad(frames, [(before, after)] + [(0, 0)] * (frames.ndim - 1))
+    """Adds zeros by plain copying: XLA does not vectorise a pad that it has fused."""
+    zeros = [jnp.zeros((size, *frames.shape[1:]), frames.dtype) for size in (before, after)]
+    return jnp.concatenate([zeros[0], frames, zeros[1]])
+
+
+def _lagged_sums(short: Array, long: Array, turns: int, order: int) -> Array:
+    def add(turn: Array, sums: Array) -> Array:
+        def part(signal: Array, size: int) -> Array:
+            # Fused with the sums, a dynamic slice would stop them from being vectorised.
+            return lax.optimization_barrier(lax.dynamic_slice_in_dim(signal, turn * _STRIDE, size))
+
+        more = part(long, _STRIDE + order)
+        few = more if short is long else part(short, _STRIDE)
+        return sums + sum(few[n] * more[n : n + order + 1] for n in range(_STRIDE))
+
+    return lax.fori_loop(0, turns, add, jnp.zeros_like(long[: order + 1]))
 
 
 def correlation(short: Array, long: Array) -> Array:
     """`[lags, ...]`: the sums of `short[n] * long[n + lag]`, for each lag at which `short` fits."""
-    order, spare = len(long) - len(short), -len(short) % _STRIDE
-    short, long = _pad_time(short, 0, spare), _pad_time(long, 0, spare)
-
-    def add(turn: Array, sums: Array) -> Array:
-        few = lax.dynamic_slice_in_dim(short, turn * _STRIDE, _STRIDE)
-        more = lax.dynamic_slice_in_dim(long, turn * _STRIDE, _STRIDE + order)
-        few, more = lax.optimization_barrier((few, more))  # Fused, the slices are not vectorised.
-        return sums + sum(few[n] * more[n : n + order + 1] for n in range(_STRIDE))
-
-    return lax.fori_loop(0, len(short) // _STRIDE, add, jnp.zeros_like(long[: order + 1]))
+    spare = -len(short) % _STRIDE
+    padded = _pad_time(short, 0, spare), _pad_time(long, 0, spare)
+    return _lagged_sums(*padded, len(padded[0]) // _STRIDE, len(long) - len(short))
 
 
 def autocorrelation(frames: Array, order: int) -> Array:
     """`[samples, ...]` to `[order + 1, ...]`: sums of products at lags 0 to `order`."""
-    return correlation(frames, _pad_time(frames, 0, order))
+    padded = _pad_time(frames, 0, _STRIDE + order)
+    return _lagged_sums(padded, padded, -(-len(frames) // _STRIDE), order)
 
 
 def total(frames: Array) -> Array:
@@ -53,8 +62,10 @@ def statistics(frames: Array, order: int) -> Array:
     That is the frames' energy, then the autocorrelation of their first difference. It says as much
     as their own autocorrelation, which in float32 loses speech's weak high frequencies.
     """
-    difference = _pad_time(frames, 0, 1) - _pad_time(frames, 1, 0)
-    return jnp.concatenate([energy(frames)[None], autocorrelation(difference, order - 1)])
+    padded = lax.optimization_barrier(_pad_time(frames, 1, _STRIDE + order))
+    difference = padded[1:] - padded[:-1]
+    lags = _lagged_sums(difference, difference, len(frames) // _STRIDE + 1, order - 1)
+    return jnp.concatenate([energy(padded)[None], lags])
 
 
 def levinson(sums: Array) -> Array:
@@ -88,6 +99,9 @@ def levinson(sums: Array) -> Array:
 
 def lpc(frames: Array, order: int) -> Array:
     """The autocorrelation method: windowed `[samples, ...]` to `[order + 1, ...]`."""
+    if order == 1:
+        tap = -total(frames[1:] * frames[:-1]) / jnp.maximum(energy(frames), _TINY)
+        return jnp.stack([jnp.ones_like(tap), tap])
     return levinson(statistics(frames, order))
 
 
@@ -151,7 +165,9 @@ def solve(grams: Array, moments: Array, ridge: float) -> Array:
         pivot = system[k, k]  # At least `ridge`, unless rounding has swamped this unknown.
         row = jnp.where(pivot > ridge / 2, system[k] / pivot, 0)
         row, column = lax.optimization_barrier((row, system[:, k]))
-        return jnp.where((jnp.arange(size) == k)[:, None, None], row, system - column[:, None] * row)
+        return jnp.where(
+            (jnp.arange(size) == k)[:, None, None], row, system - column[:, None] * row
+        )
 
     return lax.fori_loop(0, size, eliminate, system)[:, size].T
 

@@ -26,7 +26,7 @@ def _kernel(orders: tuple[int, ...]) -> Callable[..., list[np.ndarray]]:
         for order in orders:
             error = prediction.inverse_filter(prediction.levinson(lags[: order + 1]), frames)
             gain = jnp.sqrt(wanted / jnp.maximum(prediction.energy(error), 1e-30))
-            sums.append(tiling.overlap_add((error * gain).T, _HOP))
+            sums.append(tiling.overlap_add(error, gain, _HOP))
         return sums
 
     return tiling.over_tiles(tile)

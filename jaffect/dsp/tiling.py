@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from concurrent import futures
 
 import jax
 import jax.numpy as jnp
@@ -37,14 +38,22 @@ def over_tiles(kernel: Callable[..., Tree], tiles: int = 16) -> Callable[..., Tr
     def call(*arrays: np.ndarray, **shared: Tree) -> Tree:
         factor = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_FACTOR
         size, count = tiles * factor * min(jax.local_device_count(), 8), len(arrays[0])
-        results = None
-        for at in range(0, max(count, 1), size):
+
+        def run(at: int) -> Tree:
             # JAX 0.10's pmap muddles its axes when an argument has no leaves, so the 0 adds one.
-            part = compiled((shared, 0), [padded(x[at : at + size], size) for x in arrays])
-            if results is None:
-                results = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
+            return compiled((shared, 0), [padded(x[at : at + size], size) for x in arrays])
+
+        def keep(at: int, part: Tree) -> None:
             for whole, own in zip(jax.tree.leaves(results), jax.tree.leaves(part), strict=True):
                 whole[at : at + size] = own[: count - at]
+
+        first = run(0)  # Alone, since it may have to compile.
+        results = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), first)
+        # With two calls in flight, the devices work while the host copies.
+        with futures.ThreadPoolExecutor(2) as pool:
+            later = pool.map(lambda at: keep(at, run(at)), range(size, count, size))
+            keep(0, first)
+            list(later)
         return results
 
     return call
@@ -75,13 +84,27 @@ def windows(samples: np.ndarray, size: int) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(samples, size)
 
 
-def overlap_add(frames: Array, hop: int) -> Array:
-    """Sums `[frames, window]` in place: the transpose of `framing.frame`."""
-    count, window = frames.shape
-    parts = -(-window // hop)
-    hops = jnp.pad(frames, [(0, 0), (0, parts * hop - window)]).reshape(count, parts, hop)
-    shifted = [jnp.pad(hops[:, i], [(i, parts - 1 - i), (0, 0)]) for i in range(parts)]
-    return functools.reduce(jnp.add, shifted).reshape(-1)[: (count - 1) * hop + window]
+def overlap_add(frames: Array, gains: Array, hop: int, offset: int = 0) -> Array:
+    """Sums `[window, frames or 1]` in place, each times its gain, after `offset` zeros.
+
+    Frames are shifted by products with a diagonal, which XLA runs far faster than padding.
+    """
+    window, count = len(frames), len(gains)
+    rows = count + (window - 1) // hop
+    sums = jnp.zeros((rows, hop), frames.dtype)
+    for i, at in enumerate(range(0, window, hop)):
+        shift = np.eye(rows, count, -i, "f") * gains
+        shift = shift if frames.shape[1] == count else shift.sum(axis=1, keepdims=True)
+        part = shift @ frames[at : at + hop].T
+        sums += jnp.pad(part, [(0, 0), (0, hop - part.shape[1])])
+    return jnp.pad(sums.reshape(-1)[: (count - 1) * hop + window], (offset, 0))
+
+
+def first_minimum(values: Array, axis: int) -> Array:
+    """`argmin`, as two plain reductions, which a CPU vectorises."""
+    places = lax.broadcasted_iota(jnp.float32, values.shape, axis % values.ndim)
+    least = values == values.min(axis=axis, keepdims=True)
+    return jnp.where(least, places, values.shape[axis] - 1).min(axis=axis).astype(int)
 
 
 class Tape:

@@ -14,6 +14,7 @@ from jaffect.dsp.framing import SAMPLE_RATE, frame
 from jaffect.dsp.tiling import Clips
 
 LEAK = 0.99
+_LONGEST_BY_PRODUCT = 400  # Longer frames are filtered faster by FFT.
 # Pitch-synchronous frames are padded to one of these sizes: (samples, frames in a tile, tiles).
 _SIZES = ((256, 64, 8), (512, 64, 4), (5120, 16, 2))
 
@@ -56,9 +57,12 @@ def high_pass_taps(rate: float) -> np.ndarray:
 
 def high_passed(frames: Array, rate: float) -> Array:
     """`[frames, samples]`, each filtered alone, to `[samples, frames]`."""
-    from scipy import fft
+    from scipy import fft, linalg
 
     taps, length = high_pass_taps(rate), frames.shape[-1]
+    if length <= _LONGEST_BY_PRODUCT:
+        matrix = linalg.toeplitz(np.pad(taps[len(taps) // 2 :], (0, length))[:length])
+        return jnp.matmul(matrix.astype(frames.dtype), frames.T, precision="highest")
     size = fft.next_fast_len(max(len(taps), length + len(taps) // 2), real=True)
     response = np.fft.rfft(np.roll(np.pad(taps, (0, size - len(taps))), -(len(taps) // 2))).real
     spectrum = jnp.fft.rfft(frames, size) * response.astype(frames.dtype)
@@ -121,7 +125,7 @@ def iaif_frames(frames: ArrayLike, sample_rate: float, high_pass: bool = True) -
 
 
 def overlap_added(
-    method: Callable[..., tuple[Array, Array]], window: int, hop: int, tiles: int = 16
+    method: Callable[..., tuple[Array, Array]], window: int, hop: int, frames: int = 128
 ) -> Callable[..., list[Source]]:
     """Runs a method over whole clips, and joins its frames under Hann windows.
 
@@ -130,7 +134,7 @@ def overlap_added(
         each `[samples, frames]` for the last samples of the window.
       window: samples in a frame.
       hop: samples between frames.
-      tiles: as for `tiling.over_tiles`.
+      frames: in a tile.
 
     Returns:
       A function of the clips, of other signals of the same lengths, and of those keywords.
@@ -139,16 +143,19 @@ def overlap_added(
     def tile(mask: Array, *signals: Array, **shared: Array) -> list[Array]:
         source = method(*(frame(signal, window, hop) for signal in signals), **shared)
         past = window - len(source[0])
-        weights = mask[:, None] * prediction.hann(window - past)
-        parts = (source[0].T * weights, source[1].T * weights, weights)
-        return [tiling.overlap_add(jnp.pad(part, [(0, 0), (past, 0)]), hop) for part in parts]
+        weights = prediction.hann(window - past)[:, None]
+        parts = (source[0] * weights, source[1] * weights, jnp.asarray(weights))
+        return [tiling.overlap_add(part, mask, hop, past) for part in parts]
 
-    tiled = tiling.over_tiles(tile, tiles)
+    tiled = tiling.over_tiles(tile, frames // 16)
 
     def call(*signals: Clips, lead: int = 0, **shared: np.ndarray) -> list[Source]:
-        tape = tiling.Tape(signals[0], window, hop, lead=lead)
+        tape = tiling.Tape(signals[0], window, hop, lead=lead, frames=frames)
         sums = map(tape.by_sample, tiled(tape.mask, *map(tape.cut, signals), **shared))
-        return [Source(f / weight, d / weight) for f, d, weight in zip(*sums, strict=True)]
+        return [
+            Source(*(np.divide(x, weight, out=x) for x in own))
+            for *own, weight in zip(*sums, strict=True)
+        ]
 
     return call
 

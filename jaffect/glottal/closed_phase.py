@@ -18,7 +18,7 @@ _DURATION, _RAMP = 0.7, 14
 _ATTENUATED, _UNVOICED = 1e-5, 1e-2
 _RIDGE = 1e-6
 _RUMBLE_HZ = 40
-_INTEGRATOR = np.pad(adaptive.LEAK ** np.arange(1500), (1499, 0))
+_INTEGRATOR = filters.response(np.pad(adaptive.LEAK ** np.arange(1500), (1499, 0)))
 
 
 def weights(samples: int, closures: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def _method(speech: Array, integral: Array, weight: Array) -> tuple[Array, Array
     return flow, derivative
 
 
-_over_clips = adaptive.overlap_added(_method, _PAST + _WINDOW, _HOP, tiles=4)
+_over_clips = adaptive.overlap_added(_method, _PAST + _WINDOW, _HOP, frames=64)
 
 
 def inverse_filter(clips: Clips, closures: Clips) -> list[Source]:

@@ -47,10 +47,10 @@ def _polarities(clips: Clips, residuals: Clips) -> list[int]:
 
 @functools.cache
 def _smoother(half: int) -> np.ndarray:
-    return np.convolve(filters.high_pass("ellip", 5, 50), np.blackman(2 * half + 1), "same")
+    return filters.high_pass("ellip", 5, 50) * filters.response(np.blackman(2 * half + 1))
 
 
-def _mean_based_taps(track: pitch.Pitch) -> np.ndarray:
+def _mean_based(track: pitch.Pitch) -> np.ndarray:
     """A filter that leaves about one oscillation in each cycle."""
     f0 = track.f0_hz[track.voiced]
     f0 = f0[(f0 > pitch.LOWEST_HZ) & (f0 < pitch.HIGHEST_HZ)]
@@ -80,12 +80,12 @@ def _pick(smooth: np.ndarray, error: np.ndarray) -> np.ndarray:
 
 
 def excitation(clips: Clips, polarity: int | None = None) -> list[Excitation]:
-    """Analyses 16 kHz clips of up to a few minutes. `polarity`, 1 or -1, overrides its detection."""
+    """Analyses 16 kHz clips of up to a few minutes. `polarity`, 1 or -1, overrides detection."""
     clips = [residual.at_full_scale(clip)[0] for clip in clips]
     errors, pitch_errors = residual.residuals(clips, (_ORDER, pitch.RESIDUAL_ORDER))
     signs = [polarity] * len(clips) if polarity else _polarities(clips, errors)
     tracks, found = pitch.from_residuals(pitch_errors), []
-    smoothed = filters.convolve(clips, [_mean_based_taps(track) for track in tracks])
+    smoothed = filters.convolve(clips, [_mean_based(track) for track in tracks])
     for sign, track, smooth, error in zip(signs, tracks, smoothed, errors, strict=True):
         error *= sign
         closures = _pick(sign * smooth, error)

@@ -45,10 +45,10 @@ def _at(rows: Array, places: Array) -> Array:
 
 def quotients(flow: Array, derivative: Array, periods: Array) -> tuple[Array, Array]:
     """NAQ and QOQ of `[cycles, samples]`, whose rows start at a closure."""
-    n, period = np.arange(flow.shape[1]), periods[:, None]
+    n, period = np.arange(flow.shape[1], dtype=np.float32), periods[:, None]
     level = flow - flow[:, :1] - (_at(flow, period) - flow[:, :1]) * n / period
     level = jnp.where(n < period, level, 0)
-    height, top = level.max(axis=1), level.argmax(axis=1)[:, None]
+    height, top = level.max(axis=1), tiling.first_minimum(-level, 1)[:, None]
     low = level <= height[:, None] / 2
     opens = jnp.where((n <= top) & (low | (n <= 2)), n, 0).max(axis=1)
     closes = jnp.where((n >= top) & (low | (n >= period - 2)), n, len(n)).min(axis=1)
@@ -61,9 +61,12 @@ def _lowest_peaks(power: Array) -> tuple[Array, Array]:
     level = 10 * jnp.log10(power[:, :_PEAK_BINS] + _TINY)
     peak = (level[:, 1:-1] > level[:, :-2]) & (level[:, 1:-1] >= level[:, 2:])
     rank = peak.astype("f") @ np.tri(_PEAK_BINS - 2, dtype="f").T
-    bins = 1 + jnp.sum(rank[:, None] <= np.arange(_PEAKS)[:, None], axis=2)
+    earlier = (rank[:, None] <= np.arange(_PEAKS)[:, None]).astype("f")
+    bins = 1 + (earlier @ jnp.ones(_PEAK_BINS - 2)).astype(int)
     left, top, right = (_at(level, bins + step) for step in (-1, 0, 1))
-    shift = 0.5 * (right - left) / jnp.maximum(2 * top - left - right, _TINY)  # Of a parabola's top.
+    shift = (
+        0.5 * (right - left) / jnp.maximum(2 * top - left - right, _TINY)
+    )  # Of a parabola's top.
     found = bins < _PEAK_BINS - 1
     return jnp.where(found, bins + shift, jnp.inf), top + (right - left) * shift * found / 4
 
@@ -88,7 +91,7 @@ def harmonic_levels(derivative: Array, periods: Array) -> tuple[Array, Array]:
     n, period = np.arange(derivative.shape[1]), periods[:, None]
     span, size = 2 * ((3 * period + 1) // 2), _HARMONIC_FFT
     window = jnp.where(n <= span, 0.54 - 0.46 * jnp.cos(2 * jnp.pi * n / span), 0)
-    spectrum = jnp.fft.rfft(derivative * window, size)[:, : size // 3]
+    spectrum = jnp.fft.rfft(jax.lax.optimization_barrier(derivative * window), size)[:, : size // 3]
     power = spectrum.real**2 + spectrum.imag**2
     bins, levels = _lowest_peaks(power)
 
@@ -114,7 +117,10 @@ def _curvature(pulses: Array) -> Array:
     energy, total = decibels**2 @ used.astype("f"), decibels @ used.astype("f")
     along = decibels @ (squares / norms).astype("f")
     poor = energy - total**2 / counts - along**2 >= _PARABOLA_ERROR * energy
-    return _at(along / norms, poor.at[:, -1].set(True).argmax(axis=1)[:, None])[:, 0]
+    return _at(
+        along / norms,
+        tiling.first_minimum(jnp.where(poor | (counts == counts[-1]), 0.0, 1.0), 1)[:, None],
+    )[:, 0]
 
 
 @functools.cache
@@ -138,7 +144,7 @@ def _measure(flow: Array, derivative: Array, wide: Array, residual: Array, perio
     return jnp.stack(measures, axis=1)
 
 
-_measure_all = tiling.over_rows(_measure, tiles=4)
+_measure_all = tiling.over_rows(_measure, tiles=8)
 
 
 def measure(sources: Sequence[Source], excitations: Sequence[Excitation]) -> list[Cycles]:

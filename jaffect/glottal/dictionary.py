@@ -113,7 +113,7 @@ def chooser(atoms: Array, entries: int, sparsity: ArrayLike) -> Callable[..., Ch
     In that order w need not be stored: it follows from the atom.
 
     Returns:
-      A function of `[P + T, frames]` samples, `[entries, frames]` Gram matrices, `[frames]` present
+      A function of `[frames, P + T]` samples, `[entries, frames]` Gram matrices, `[frames]` present
       atoms, and whether this is the first visit, when w is zero.
     """
     order = atoms.shape[1]
@@ -128,14 +128,13 @@ def chooser(atoms: Array, entries: int, sparsity: ArrayLike) -> Callable[..., Ch
         def times(taps: Array) -> Array:
             return jax.lax.optimization_barrier(sum(matrices[k] * taps[k] for k in range(order)))
 
-        error = prediction.prediction_error(_error_filter(old), samples)
-        excitation = jax.vmap(sparse.ista, (1, None), 1)(error, sparsity)
-        excitation = jnp.where(first, 0, excitation)
+        error = jax.vmap(prediction.prediction_error)(_error_filter(old).T, samples)
+        excitation = jnp.where(first, 0, jax.vmap(sparse.ista, (0, None))(error, sparsity))
         noise = error - excitation
-        objective = prediction.total(noise**2 + sparsity * jnp.abs(excitation))
-        moment = prediction.correlation(noise, samples[:-1])[::-1]
+        objective = (noise**2 + sparsity * jnp.abs(excitation)) @ jnp.ones(noise.shape[1])
+        moment = prediction.correlation(noise.T, samples.T[:-1])[::-1]
         # |y - w - X h|² is h'X'X h - 2 h'X'(y - w) and a constant: one product for all the atoms.
-        best = (table @ jnp.concatenate([grams, moment + times(old)])).argmin(axis=0)
+        best = tiling.first_minimum(table @ jnp.concatenate([grams, moment + times(old)]), 0)
         move = jax.lax.optimization_barrier(atoms[best].T - old)
         rest = moment - times(move)
         better = jnp.sum(move * (moment + rest), axis=0) > 0  # The gain, with less cancellation.
@@ -151,7 +150,7 @@ def _over_clips(raw: bool) -> Callable[..., list[Source]]:
         choose = chooser(atoms, len(grams), sparsity)
         start = jnp.zeros(len(frames), int)
         chosen = jax.lax.fori_loop(
-            0, _ROUNDS, lambda i, present: choose(samples, grams, present, i == 0).atom, start
+            0, _ROUNDS, lambda i, present: choose(samples.T, grams, present, i == 0).atom, start
         )
         return adaptive.source_of(_error_filter(atoms[chosen].T), speech)
 

@@ -53,7 +53,7 @@ def _step(
     choose = dictionary.chooser(state.atoms, entries, constants["sparsity"])
 
     def tile(samples: Array, grams: Array, present: Array) -> tuple[Array, Array, Array]:
-        atom, moment, objective = choose(samples.T, grams.T, present, sweep == 0)
+        atom, moment, objective = choose(samples, grams.T, present, sweep == 0)
         return atom, jnp.concatenate([grams, moment.T, jnp.ones((_TILE, 1))], axis=1), objective
 
     def tiled(x: Array) -> Array:
@@ -73,7 +73,9 @@ def _step(
         grams, moments, usage = jnp.split(state.sums, [entries, entries + order], axis=1)
         change = prediction.solve(grams[:, dictionary.gram_places(order, entries)], moments, _RIDGE)
         atoms = jnp.where(usage > 0, state.atoms + change, constants["spares"][sweep % _SPARE_SETS])
-        return _State(atoms, 0 * state.sums, usage[:, 0], jnp.roll(state.objectives, 1).at[0].set(0))
+        return _State(
+            atoms, 0 * state.sums, usage[:, 0], jnp.roll(state.objectives, 1).at[0].set(0)
+        )
 
     state = jax.lax.cond(slot == chosen.shape[1] - 1, update_basis, lambda same: same, state)
     return state, chosen.at[:, slot].set(atom), objective

@@ -61,7 +61,9 @@ def _stretches(rows: np.ndarray, rate: int) -> Iterator[list[tuple[int, int, int
         yield group
 
 
-def apply(method: Method, samples: ArrayLike, sample_rate: float, rate: int = SAMPLE_RATE) -> Source:
+def apply(
+    method: Method, samples: ArrayLike, sample_rate: float, rate: int = SAMPLE_RATE
+) -> Source:
     """Runs a method that works at `rate`. The result has the shape and rate of `samples`."""
     array, given = _checked(samples, sample_rate), round(sample_rate)
     rows = array.reshape(-1, array.shape[-1])

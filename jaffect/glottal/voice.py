@@ -43,7 +43,10 @@ def _cycles_at(analysis: Analysis, samples: np.ndarray) -> np.ndarray:
     instants, measured = analysis.excitation.closures, analysis.cycles
     if not len(measured.ends):
         return np.zeros((len(samples), len(cycles.MEASURES)))
-    known, values = np.isin(instants, measured.ends), np.zeros((len(instants), len(cycles.MEASURES)))
+    known, values = (
+        np.isin(instants, measured.ends),
+        np.zeros((len(instants), len(cycles.MEASURES))),
+    )
     values[known] = measured.values
     late = np.searchsorted(instants, samples).clip(1, len(instants) - 1)
     early = late - 1
@@ -59,7 +62,9 @@ def voice_features(clips: Clips) -> list[np.ndarray]:
     """`[frames, COLUMNS]` for each 16 kHz clip. F0 and the cycles' measures are 0 if unvoiced."""
     cepstra = _mfcc([np.pad(clip, (WINDOW - HOP) // 2) for clip in clips])
     tables = []
-    for analysis, slope, mfcc in zip(analyse(clips), wavelets.peak_slope(clips), cepstra, strict=True):
+    for analysis, slope, mfcc in zip(
+        analyse(clips), wavelets.peak_slope(clips), cepstra, strict=True
+    ):
         count = len(mfcc)
         f0, voiced = _pitch_between(analysis.excitation.pitch, count)
         measures = _cycles_at(analysis, HOP // 2 - 1 + HOP * np.arange(count))

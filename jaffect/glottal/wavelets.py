@@ -52,5 +52,5 @@ def maxima_dispersion(residuals: Array, periods: Array) -> Array:
     half = residuals.shape[1] // 2 - REACH
     near = np.abs(np.arange(-half, half + 1)) <= jnp.floor(periods[:, None] / 5 + 0.5)
     bands = jnp.stack([_band(residuals, scale) for scale in _SCALES[:5]])
-    peaks = jnp.where(near, bands, -jnp.inf).argmax(axis=2) - half
+    peaks = tiling.first_minimum(jnp.where(near, -bands, jnp.inf), 2) - half
     return jnp.abs(peaks + 1).mean(axis=0) / periods

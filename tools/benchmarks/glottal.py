@@ -9,7 +9,6 @@ import numpy as np
 from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
 
 _ATOMS, _ORDER, _SPARSITY = 512, 20, 16.0
-_FRAMES, _PASSES = 32_768, 5
 _CORES = os.cpu_count() or 1
 _TUNED = KEEP_MEMORY | {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}
 
@@ -66,7 +65,9 @@ def _dictionary(side: str, frames: int, passes: int) -> Work:
         settings = {"sparsity": _SPARSITY, "iterations": passes - 1}
         return functools.partial(learning.fit, samples, grams, used, atoms[None], **settings)
     if side == "literal":
-        return functools.partial(glottal_peers.literal_algorithm, samples, atoms[0], _SPARSITY, passes)
+        return functools.partial(
+            glottal_peers.literal_algorithm, samples, atoms[0], _SPARSITY, passes
+        )
     arguments = (samples, grams, atoms[0], _SPARSITY, passes)
     return functools.partial(glottal_peers.vectorised_algorithm, *arguments)
 
@@ -76,7 +77,7 @@ def _training(name: str, peer: str, frames: int, passes: int) -> Case:
         "jaffect": Side(functools.partial(_dictionary, "jaffect", frames, passes)),
         f"NumPy, {peer}": Side(functools.partial(_dictionary, peer, frames, passes), _TUNED),
     }
-    return Case(f"Glottal dictionary: {name}, {_ATOMS} atoms", sides, units=passes)
+    return Case(f"Glottal dictionary: {name}, {_ATOMS} atoms", sides)
 
 
 CASES = [
@@ -95,6 +96,6 @@ CASES = [
             "openSMILE eGeMAPS, all cores": Side(functools.partial(_opensmile, 50, _CORES), _TUNED),
         },
     ),
-    _training("a pass over 4,096 frames", "literal", 4096, 3),
-    _training("a pass over 32,768 frames", "vectorised", _FRAMES, _PASSES),
+    _training("3 passes, 8k frames", "literal", 8192, 3),
+    _training("8 passes, 98k frames", "vectorised", 98_304, 8),
 ]

@@ -32,7 +32,7 @@ def against_covarep(data: Path) -> pd.DataFrame:
 
     from jaffect import glottal
     from jaffect.data import audio
-    from jaffect.glottal import cycles, voice
+    from jaffect.glottal import adaptive, cycles, voice
 
     on_frames, rows = jax.jit(glottal.iaif_frames, static_argnums=1), {}
     for path in sorted((data / "covarep_reference").glob("*.npz")):
@@ -41,7 +41,7 @@ def against_covarep(data: Path) -> pd.DataFrame:
         sources = {
             "frame": on_frames(theirs["frames"].astype(np.float32), 16_000),
             "ola": glottal.iaif(upright, 16_000),
-            "gci": glottal.iaif(upright, 16_000, pitch_synchronous=True),
+            "gci": adaptive.pitch_synchronous([upright], [theirs["gci_sample"]])[0],
         }
         row = {
             f"IAIF error, {name}": max(

@@ -1,4 +1,4 @@
-"""IAIF and Algorithm 1 in plain NumPy and SciPy: the benchmarks' peers and the tests' references."""
+"""IAIF and Algorithm 1 in plain NumPy and SciPy: peers to time, and references to test with."""
 
 import functools
 

@@ -58,7 +58,9 @@ def _examples(
 
 def _size(atoms: int, frames: int) -> int:
     if frames < _LEAST_FRAMES:
-        raise InputError(f"a fold has {frames} voiced frames to train on, and needs {_LEAST_FRAMES}")
+        raise InputError(
+            f"a fold has {frames} voiced frames to train on, and needs {_LEAST_FRAMES}"
+        )
     size = min(atoms, frames // _FRAMES_PER_ATOM)
     if size < atoms:
         _log.warning("A fold has only %d voiced frames, so there will be %d atoms", frames, size)
@@ -72,7 +74,11 @@ def _dictionary(config: Any, fit: learning.Fit) -> dictionary.Dictionary:
 
 
 def _facts(fit: learning.Fit) -> dict[str, Any]:
-    return {"objective": fit.objectives.tolist(), "atoms": len(fit.usage), "unused_atoms": int(np.sum(fit.usage == 0))}
+    return {
+        "objective": fit.objectives.tolist(),
+        "atoms": len(fit.usage),
+        "unused_atoms": int(np.sum(fit.usage == 0)),
+    }
 
 
 def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
@@ -127,7 +133,10 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
             found = scoring.against_iaif(learnt, [rows[i] for i in tested])
             scored |= {i: (number, own) for i, own in zip(tested, found, strict=True)}
         order = sorted(scored)
-        held_out, (folds, scores) = [rows[i] for i in order], zip(*map(scored.__getitem__, order), strict=True)
+        held_out, (folds, scores) = (
+            [rows[i] for i in order],
+            zip(*map(scored.__getitem__, order), strict=True),
+        )
         tables.write(workdir / "predictions.csv", scoring.predictions(held_out, folds, scores))
         synthetic = scoring.on_synthetic_voices(final, config.synthetic_voices)
         metrics = scoring.measure(held_out, scores, made.groups[order], synthetic, made.description)

@@ -47,7 +47,9 @@ class DictionaryModel:
         return signals.apply(lambda x: dictionary.inverse_filter(x, learnt), samples, sample_rate)
 
     def predict(self, *_: Any, **__: Any) -> NoReturn:
-        raise InputError("a dictionary gives glottal flow only: use `jaffect glottal --model=MODEL`")
+        raise InputError(
+            "a dictionary gives glottal flow only: use `jaffect glottal --model=MODEL`"
+        )
 
     embed = predict
 

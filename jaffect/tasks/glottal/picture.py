@@ -44,8 +44,12 @@ def draw(
             axes.set(ylabel=name)
         for axes in whole:
             full = axes.get_xaxis_transform()
-            axes.fill_between(hop_times, 0, unvoiced, step="mid", color="0.9", transform=full, zorder=0)
-        instants = times[found.closures[(found.closures >= near.start) & (found.closures < near.stop)]]
+            axes.fill_between(
+                hop_times, 0, unvoiced, step="mid", color="0.9", transform=full, zorder=0
+            )
+        instants = times[
+            found.closures[(found.closures >= near.start) & (found.closures < near.stop)]
+        ]
         waves = {"speech": speech, "flow": source.flow, "flow derivative": source.derivative}
         for axes, (name, wave) in zip(close, waves.items(), strict=True):
             axes.plot(times[near], wave[near], linewidth=1.2)

@@ -117,7 +117,9 @@ def _write(pieces: Iterable[Any], stem: Path, start: float, title: str | None) -
             if (own := piece.data) is None:
                 return {"status": piece.problem}
             last = len(own.speech) < _SIZE + 2 * _MARGIN
-            kept = range(_MARGIN if piece.window else 0, len(own.speech) if last else _SIZE + _MARGIN)
+            kept = range(
+                _MARGIN if piece.window else 0, len(own.speech) if last else _SIZE + _MARGIN
+            )
             for i, signal in enumerate(own.source):
                 as_recorded = signal[kept.start : kept.stop] * (own.excitation.polarity * own.peak)
                 raws[i].write(as_recorded.data)

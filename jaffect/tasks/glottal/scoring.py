@@ -33,7 +33,9 @@ def as_labelled(rows: Sequence[Row]) -> list[Row]:
     return [dataclasses.replace(row, label=row.label or "speech") for row in rows]
 
 
-def by_row(rows: Sequence[Row], extract: Any, problems: dict[int, str]) -> Iterator[tuple[int, Any]]:
+def by_row(
+    rows: Sequence[Row], extract: Any, problems: dict[int, str]
+) -> Iterator[tuple[int, Any]]:
     """(row, what `extract` gives for a piece of it); then one error for all the bad rows."""
     groups = extraction.groups(rows, kinds.Kind("", (), extract), extraction.for_models())
     for i, pieces in itertools.groupby(itertools.chain.from_iterable(groups), lambda p: p.row):
@@ -47,7 +49,9 @@ def by_row(rows: Sequence[Row], extract: Any, problems: dict[int, str]) -> Itera
     refuse_rows([f"{rows[i].where}: {rows[i].file}: {problems[i]}" for i in sorted(problems)])
 
 
-def _compare(estimates: Clips, references: Clips, tracks: Sequence[pitch.Pitch]) -> list[np.ndarray]:
+def _compare(
+    estimates: Clips, references: Clips, tracks: Sequence[pitch.Pitch]
+) -> list[np.ndarray]:
     """Each clip's `[voiced frames, agreement.MEASURES]`."""
     ours, theirs = (list(map(dictionary.voiced_frames, x, tracks)) for x in (estimates, references))
     scores = agreement.compare(np.concatenate(ours), np.concatenate(theirs))
