@@ -94,7 +94,8 @@ def levinson(sums: Array) -> Array:
     unexplained = 1 - jnp.sum(fitted * cross, axis=0)
     last = -jnp.sum(forward * cross, axis=0) / jnp.where(unexplained > 1e-6, unexplained, jnp.inf)
     taps = forward - last * fitted
-    return jnp.concatenate([taps, last[None]]) - _pad_time(taps, 1, 0)
+    # Silence has nothing to difference.
+    return jnp.concatenate([taps, last[None]]) - _pad_time(taps, 1, 0) * (sums[0] > 0)
 
 
 def lpc(frames: Array, order: int) -> Array:
@@ -181,10 +182,10 @@ def roots(polynomial: Array, steps: int = 24) -> Array:
         return z.conj() / (z.real**2 + z.imag**2 + _TINY)
 
     def improve(_: Array, zeros: Array) -> Array:
-        def horner(sums: tuple[Array, Array], tap: Array) -> tuple[tuple[Array, Array], None]:
-            return (sums[0] * zeros + tap, sums[1] * zeros + sums[0]), None
+        def horner(k: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            return sums[0] * zeros + polynomial[k], sums[1] * zeros + sums[0]
 
-        (value, slope), _ = lax.scan(horner, (0 * zeros, 0 * zeros), polynomial)
+        value, slope = lax.fori_loop(0, order + 1, horner, (0 * zeros, 0 * zeros))
         repulsion = inverse(zeros - zeros[:, None]).sum(axis=0)
         moved = zeros - value * inverse(slope - value * repulsion)
         return jnp.where(jnp.abs(moved) < 4, moved, zeros / 2)

@@ -89,10 +89,10 @@ def without_glottis(frames: Array, window: ArrayLike, rate: float) -> tuple[Arra
 
     def removed(polynomial: Array, signal: Array) -> Array:
         past = len(polynomial) - 1
-        return window * prediction.prediction_error(polynomial, signal[order - past :])
+        return prediction.prediction_error(polynomial, signal[order - past :]) * window
 
     # Filters commute, so one integral of the speech serves every step that needs one.
-    tract = prediction.lpc(removed(prediction.lpc(window * frames, 1), speech), order)
+    tract = prediction.lpc(removed(prediction.lpc(frames * window, 1), speech), order)
     glottis = prediction.lpc(removed(tract, integral), 2 * _rounded(rate / 4000))
     return removed(glottis, integral), glottis
 

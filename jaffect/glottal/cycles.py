@@ -39,7 +39,7 @@ class Cycles(NamedTuple):
     values: np.ndarray
 
 
-def _at(rows: Array, places: Array) -> Array:
+def _at(rows: Array, places: Array | np.ndarray) -> Array:
     return jnp.take_along_axis(rows, places, axis=1, mode="clip")
 
 

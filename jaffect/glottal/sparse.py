@@ -5,17 +5,16 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 
-def soft_threshold(x: Array, threshold: ArrayLike) -> Array:
+def soft_threshold(x: Array, threshold: Array | float) -> Array:
     """Shrinks `x` towards zero: the proximal operator of the L1 norm."""
     return x - jnp.clip(x, -threshold, threshold)
 
 
 def ista(
     target: Array,
-    sparsity: ArrayLike,
+    sparsity: Array | float,
     operator: Callable[[Array], Array] = lambda w: w,
     squared_norm: float = 1.0,
     tolerance: float = 1e-6,

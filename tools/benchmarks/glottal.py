@@ -62,8 +62,15 @@ def _dictionary(side: str, frames: int, passes: int) -> Work:
     used = np.ones((1, frames), bool)
     atoms = learning.first_atoms(samples, used[0], (_ATOMS, _ORDER), "frames", 0)
     if side == "jaffect":  # Its last pass is one more than its iterations, and does as much work.
-        settings = {"sparsity": _SPARSITY, "iterations": passes - 1}
-        return functools.partial(learning.fit, samples, grams, used, atoms[None], **settings)
+        return functools.partial(
+            learning.fit,
+            samples,
+            grams,
+            used,
+            atoms[None],
+            sparsity=_SPARSITY,
+            iterations=passes - 1,
+        )
     if side == "literal":
         return functools.partial(
             glottal_peers.literal_algorithm, samples, atoms[0], _SPARSITY, passes

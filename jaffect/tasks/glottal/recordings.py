@@ -144,7 +144,9 @@ def _write(pieces: Iterable[Any], stem: Path, start: float, title: str | None) -
     if title is not None:
         from jaffect.tasks.glottal import picture  # Plotting is slow to import.
 
-        Path(f"{stem}.png").write_bytes(picture.draw(*shown.data[:4], shown.start, title).png)
+        speech, source, found, own, _ = shown.data
+        drawn = picture.draw(speech, source, found, own, shown.start, title)
+        Path(f"{stem}.png").write_bytes(drawn.png)
     details = (stem.name, polarity, voiced.sum() * HOP / SAMPLE_RATE, count, *gains)
     return {"status": "ok", **dict(zip(_DETAILS, details, strict=True))}
 

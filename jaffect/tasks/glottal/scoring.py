@@ -137,7 +137,7 @@ def measure(
 
     def split_by(keys: np.ndarray) -> dict[str, Any]:
         return {
-            key: _statistics([scores[i] for i in np.flatnonzero(keys == key)])
+            key: _statistics([scores[i] for i in np.flatnonzero(keys == key).tolist()])
             for key in np.unique(keys[voiced]).tolist()
             if key
         }
@@ -145,7 +145,7 @@ def measure(
     labels, by_group = np.array([row.label for row in rows]), split_by(groups)
     sums = np.array([[g["pearson"]["mean"] * g["frames"], g["frames"]] for g in by_group.values()])
     interval = intervals.bootstrap(sums, lambda totals: totals[:, 0] / totals[:, 1])
-    test = _statistics(scores) | {
+    test: dict[str, Any] = _statistics(scores) | {
         "pearson_interval": interval.tolist() if np.isfinite(interval).all() else None,
         "per_label": split_by(labels) if len(set(labels)) <= _MOST_LABELS else {},
     }
