@@ -107,7 +107,7 @@ def _error_filter(taps: Array) -> Array:
     return jnp.concatenate([jnp.ones_like(taps[:1]), -taps])
 
 
-def chooser(atoms: Array, entries: int, sparsity: ArrayLike) -> Callable[..., Choice]:
+def chooser(atoms: Array, entries: int, sparsity: Array | float) -> Callable[..., Choice]:
     """Algorithm 1's step 3 for each frame's present atom, and then step 1.
 
     In that order w need not be stored: it follows from the atom.
