@@ -13,19 +13,30 @@ if TYPE_CHECKING:
     from jaffect.tasks.compare import compare
     from jaffect.tasks.demo import demo
     from jaffect.tasks.features import features
+    from jaffect.tasks.glottal import inverse_filter
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "compare", "demo", "evaluate", "features", "load", "train"]
+__all__ = [
+    "InputError",
+    "compare",
+    "demo",
+    "evaluate",
+    "features",
+    "inverse_filter",
+    "load",
+    "train",
+]
 
 _HOMES = {
     "compare": "compare",
     "demo": "demo",
     "evaluate": "api",
     "features": "features",
+    "inverse_filter": "glottal",
     "load": "api",
     "train": "api",
 }
-_PACKAGES = ("dsp", "engine", "metrics", "models")
+_PACKAGES = ("dsp", "engine", "glottal", "metrics", "models")
 
 
 def __getattr__(name: str) -> Any:

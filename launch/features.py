@@ -8,7 +8,7 @@ from . import shared
 
 
 def define(parser: argparse.ArgumentParser) -> None:
-    about = "spectrogram, spectrogram513, logmel, mfcc or whisper"
+    about = "spectrogram, spectrogram513, logmel, mfcc, glottal, voice or whisper"
     parser.add_argument("--kind", required=True, help=about)
     shared.input_flags(parser, "an .npz, a .csv or .tsv, or a new folder")
 

@@ -10,9 +10,9 @@ from absl.flags import argparse_flags
 
 import jaffect
 
-from . import compare, demo, embed, evaluate, features, predict, train
+from . import compare, demo, embed, evaluate, features, glottal, predict, train
 
-_COMMANDS = (demo, train, evaluate, compare, predict, embed, features)
+_COMMANDS = (demo, train, evaluate, compare, predict, embed, features, glottal)
 _OVERRIDE = "--config."
 
 

@@ -42,6 +42,19 @@ def _spectrogram(name: str, bins: int) -> Kind:
     return _spectrum(name, front_end, spectra.log_frequencies(bins))
 
 
+def _glottal(name: str) -> Kind:
+    from jaffect.glottal import adaptive
+
+    kind = _spectrogram(name, 128)
+    return dataclasses.replace(kind, extract=lambda x: kind.extract(adaptive.flows(x)))
+
+
+def _voice(name: str) -> Kind:
+    from jaffect.glottal import voice
+
+    return Kind(name, voice.COLUMNS, voice.voice_features, window=framing.HOP)
+
+
 KINDS: dict[str, Callable[[str], Kind]] = {
     "spectrogram": lambda name: _spectrogram(name, 128),
     "spectrogram513": lambda name: _spectrogram(name, 513),
@@ -49,6 +62,8 @@ KINDS: dict[str, Callable[[str], Kind]] = {
     "mfcc": lambda name: Kind(
         name, tuple(f"MFCC_{i}" for i in range(13)), framing.over_clips(spectra.mfcc)
     ),
+    "glottal": _glottal,
+    "voice": _voice,
 }
 
 
