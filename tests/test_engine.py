@@ -156,3 +156,9 @@ def test_random_search_draws_distinct_points_of_the_grid():
     points = engine.random_search(ranges, 100, seed=0)
     assert sorted((p["a"], p["b"]) for p in points) == list(itertools.product(*ranges.values()))
     assert len(engine.random_search(ranges, 4, seed=0)) == 4
+
+
+def test_map_rows_splits_every_leaf_when_nothing_is_shared():
+    a, b = np.arange(7.0), np.ones((7, 2))
+    found = engine.map_rows(lambda _, batch: batch["a"] + batch["b"].sum(1))(None, {"a": a, "b": b})
+    np.testing.assert_array_equal(found, a + 2)

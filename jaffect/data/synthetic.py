@@ -27,9 +27,6 @@ MANNERS = {
     "neutral": Manner(0, 1.5, 1.2, 0.20, 0.02),
     "sad": Manner(-2, 0.7, 2.1, 0.28, 0.05),
 }
-_VOWELS_HZ = np.array(
-    [[730, 1090, 2440], [530, 1840, 2480], [270, 2290, 3010], [570, 840, 2410], [300, 870, 2240]]
-)
 _WIDTHS_HZ = np.array([80, 100, 140, 200, 250])
 
 
@@ -44,7 +41,7 @@ def utterance(rng: np.random.Generator, manner: Manner, f0_hz: float, tract: flo
         semitones = level + manner.range_semitones * np.polyval(rng.uniform(-1, 1, 2), time)
         source = synthesis.glottal_source(f0_hz * 2 ** (semitones / 12), rd)
         source += manner.breath * rng.normal(size=len(time))
-        formants = np.append(rng.choice(_VOWELS_HZ), [3500, 4500]) * tract
+        formants = np.append(rng.choice(synthesis.VOWELS_HZ), [3500, 4500]) * tract
         vowel = synthesis.vocal_tract(source, formants, _WIDTHS_HZ)
         syllables.append(vowel / vowel.std() * np.sqrt(4 * time * (1 - time)))
     sound = np.concatenate(syllables)

@@ -31,7 +31,7 @@ def over_tiles(kernel: Callable[..., Tree], tiles: int = 16) -> Callable[..., Tr
     """
 
     def on_device(shared: Tree, arrays: Tree) -> Tree:
-        return map_tiles(functools.partial(kernel, **shared[0]), *arrays)
+        return map_tiles(functools.partial(kernel, **shared), *arrays)
 
     compiled = map_rows(on_device)
 
@@ -40,8 +40,7 @@ def over_tiles(kernel: Callable[..., Tree], tiles: int = 16) -> Callable[..., Tr
         size, count = tiles * factor * min(jax.local_device_count(), 8), len(arrays[0])
 
         def run(at: int) -> Tree:
-            # JAX 0.10's pmap muddles its axes when an argument has no leaves, so the 0 adds one.
-            return compiled((shared, 0), [padded(x[at : at + size], size) for x in arrays])
+            return compiled(shared, [padded(x[at : at + size], size) for x in arrays])
 
         def keep(at: int, part: Tree) -> None:
             for whole, own in zip(jax.tree.leaves(results), jax.tree.leaves(part), strict=True):

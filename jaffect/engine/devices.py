@@ -1,8 +1,10 @@
 """Which devices there are, and how members and rows are laid over them."""
 
 import contextlib
+import ctypes
 import dataclasses
 import os
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +18,18 @@ Tree = Any
 _ROWS = "rows"
 # Below this many rows a device, the all-reduce costs more than the split saves.
 _LEAST_ROWS = 4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+
+
+def _tune_for_a_device_per_core() -> None:
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "xla_disable_hlo_passes" not in flags:  # Every core is busy: splitting an op only costs.
+        os.environ["XLA_FLAGS"] = f"--xla_disable_hlo_passes=cpu-parallel-task-assigner {flags}"
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
+        # XLA allocates its buffers anew for every call. Reusing freed memory spares page faults.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def configure() -> None:
@@ -26,6 +40,7 @@ def configure() -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with contextlib.suppress(RuntimeError):  # JAX has already run: use what exists.
             jax.config.update("jax_num_cpu_devices", cores or 1)
+            _tune_for_a_device_per_core()
     if settings["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -131,12 +146,13 @@ def map_rows(function: Callable[[Tree, Tree], Tree]) -> Callable[[Tree, Tree], T
     Keep the result and call it again: it compiles once for each batch shape. It takes and returns
     NumPy arrays whose leading axis is rows.
     """
-    parallel = jax.pmap(function, in_axes=(None, 0))
+    # JAX 0.10 misplaces `in_axes` when an argument has no leaves, so `shared` gets a spare one.
+    parallel = jax.pmap(lambda shared, batch: function(shared[0], batch), in_axes=(None, 0))
 
     def call(shared: Tree, batch: Tree) -> Tree:
         rows = len(jax.tree.leaves(batch)[0])
         devices = min(jax.local_device_count(), rows)
-        result = parallel(shared, jax.tree.map(lambda x: _split(x, 0, devices), batch))
+        result = parallel((shared, 0), jax.tree.map(lambda x: _split(x, 0, devices), batch))
         return jax.tree.map(lambda x: _join(x, 0, rows), jax.device_get(result))
 
     return call
