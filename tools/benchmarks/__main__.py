@@ -11,7 +11,8 @@ from pathlib import Path
 
 from benchmarks import harness
 
-_HELPERS = ("__main__", "twins")  # `twins` imports PyTorch, which must stay out of other sides.
+# These have no cases, and import libraries that would count towards every side's memory.
+_HELPERS = ("__main__", "glottal_accuracy", "twins")
 
 
 def _cases() -> dict[str, harness.Case]:
