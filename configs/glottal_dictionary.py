@@ -8,9 +8,11 @@ which does not recover the glottal flow.
 
 from ml_collections import ConfigDict
 
+from . import ser_blstm
+
 
 def get_config() -> ConfigDict:
-    config = ConfigDict()
+    blstm, config = ser_blstm.get_config(), ConfigDict()
     config.task = "glottal"
     config.recipe = "default"
     config.seed = 0
@@ -23,11 +25,7 @@ def get_config() -> ConfigDict:
     config.frames = "tract"  # The glottal tilt is removed and frames are weighted; or raw.
     config.start = "frames"  # Atoms start as single frames' own filters; or random.
 
-    config.split = {
-        "protocol": "auto",  # Or speaker, session, kfold, given, rows.
-        "folds": 5,
-        "most_groups_left_out": 12,  # With more groups than this, `auto` is kfold.
-    }
+    config.split = blstm.split
     config.train = {
         "iterations": 30,
         "tolerance": 1e-3,  # Stops when an iteration gains less than this share of the objective.
@@ -37,7 +35,7 @@ def get_config() -> ConfigDict:
 
     config.quick = {
         "atoms": 64,
-        "split": {"folds": 3, "most_groups_left_out": 0},
+        "split": blstm.quick.split,
         "train": {"iterations": 4},
         "synthetic_voices": 6,
     }

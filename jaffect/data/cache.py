@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import zipfile
 from collections.abc import Sequence
 from concurrent import futures
@@ -36,6 +37,14 @@ def digests(rows: Sequence[Row]) -> list[str]:
         else ""
         for row in rows
     ]
+
+
+def fingerprint(rows: Sequence[Row], digests: Sequence[str]) -> str:
+    """Changes when any row's sound, label or grouping does, but not when the corpus moves."""
+    facts = [
+        (d, r.speaker, r.label, r.session, r.split) for r, d in zip(rows, digests, strict=True)
+    ]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
 
 
 def _entry(kind: Kind, digest: str) -> Path:

@@ -47,7 +47,8 @@ class Piece:
 Cutter = Callable[[int, Row], Iterator[Piece]]
 
 
-def _too_short(samples: np.ndarray, least: float) -> str:
+def too_short(samples: np.ndarray, least: float) -> str:
+    """The reason, if `samples` last under `least` seconds; otherwise empty."""
     seconds = len(samples) / SAMPLE_RATE
     return f"too short: {seconds:.3f} s of sound, under {least:g} s" if seconds < least else ""
 
@@ -65,12 +66,12 @@ def for_models(window_seconds: float | None = None) -> Cutter:
             for samples in audio.pieces(window, _PIECE):
                 start, end = ((row.start or 0) + n / SAMPLE_RATE for n in (at, at + len(samples)))
                 at += len(samples)
-                problem = _too_short(samples, SHORTEST_SECONDS)
+                problem = too_short(samples, SHORTEST_SECONDS)
                 if not problem and levels.is_silent(samples):
                     problem = "silent: there is no sound"
                 if not problem:
                     samples = levels.standardise(samples)
-                    problem = _too_short(samples, SHORTEST_SECONDS)
+                    problem = too_short(samples, SHORTEST_SECONDS)
                 yield Piece(index, number, start, end, None if problem else samples, problem)
 
     return cut
@@ -82,7 +83,7 @@ def as_recorded(kind: Kind) -> Cutter:
     def cut(index: int, row: Row) -> Iterator[Piece]:
         stream = audio.blocks(row.source, row.start, row.end)
         for k, samples in enumerate(audio.pieces(stream, _PIECE, kind.window - kind.hop)):
-            if problem := _too_short(samples, kind.window / SAMPLE_RATE):
+            if problem := too_short(samples, kind.window / SAMPLE_RATE):
                 raise BadRecording(problem)
             start = (row.start or 0) + k * PIECE_SECONDS
             yield Piece(index, 0, start, start + len(samples) / SAMPLE_RATE, samples)

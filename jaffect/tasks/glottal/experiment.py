@@ -18,7 +18,6 @@ from jaffect.glottal import dictionary, learning
 from jaffect.tasks import saved, settings
 from jaffect.tasks import workdir as workdirs
 from jaffect.tasks.glottal import scoring
-from jaffect.tasks.ser.scoring import fingerprint
 
 _log = logging.getLogger(__name__)
 
@@ -99,7 +98,7 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
     shape = _size(config.atoms, int(used.sum(axis=1).min())), config.order
     starts = [learning.first_atoms(samples, own, shape, config.start, config.seed) for own in used]
 
-    identity = {"config": config.to_dict(), "data": fingerprint(rows, digests)}
+    identity = {"config": config.to_dict(), "data": cache.fingerprint(rows, digests)}
     with workdirs.claim(workdir, identity, paths):
         if (result := workdirs.finished(workdir)) and (workdir / "model").exists():
             return result

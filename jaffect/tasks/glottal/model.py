@@ -15,7 +15,6 @@ from jaffect.glottal import dictionary, signals
 from jaffect.glottal.adaptive import Source
 from jaffect.tasks import workdir as workdirs
 from jaffect.tasks.glottal import scoring
-from jaffect.tasks.ser.scoring import fingerprint
 
 _SYNTHETIC_VOICES = 30
 
@@ -64,7 +63,9 @@ class DictionaryModel:
         refuse_rows([f"{row.where}: {row.file}: the model was trained on it" for row in seen])
         own = hashlib.sha256(self.dictionary.atoms.tobytes()).hexdigest()[:24]
         scores = scoring.against_iaif(self.dictionary, rows)
-        with workdirs.claim(folder, {"model": own, "data": fingerprint(rows, digests)}, paths):
+        with workdirs.claim(
+            folder, {"model": own, "data": cache.fingerprint(rows, digests)}, paths
+        ):
             groups, protocol = splits.grouping(scoring.as_labelled(rows))[1], "a saved dictionary"
             if shared := sorted(set(groups.tolist()) & set(trained["groups"])):
                 protocol += f", which was trained on speakers also named {', '.join(shared[:8])}"

@@ -71,8 +71,8 @@ def _iaif(clips: Clips, _: Clips) -> list[Source]:
 def _cut(index: int, row: Row) -> Iterator[Piece]:
     stream = audio.blocks(row.source, row.start, row.end)
     for k, samples in enumerate(audio.pieces(stream, _SIZE, 2 * _MARGIN)):
-        if (seconds := len(samples) / SAMPLE_RATE) < (least := extraction.SHORTEST_SECONDS):
-            raise BadRecording(f"too short: {seconds:.3f} s of sound, under {least:g} s")
+        if problem := extraction.too_short(samples, extraction.SHORTEST_SECONDS):
+            raise BadRecording(problem)
         yield Piece(index, k, (row.start or 0) + k * _SIZE / SAMPLE_RATE, data=samples)
 
 

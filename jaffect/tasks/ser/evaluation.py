@@ -90,7 +90,7 @@ def evaluate(model: Scorer, paths: list[Path], workdir: Path) -> workdirs.Result
             "If those are the same people, this score is not speaker-independent."
         )
     clips = corpus.load(rows, digests, model.kind, splits.problems(rows, "kfold"))
-    identity = {"model": model.digest, "data": scoring.fingerprint(rows, digests)}
+    identity = {"model": model.digest, "data": cache.fingerprint(rows, digests)}
     with workdirs.claim(workdir, identity, paths):
         scores, labels = model.score_rows(clips), model.labels
         names = [classes["mapped"][row.label] for row in rows]

@@ -166,7 +166,7 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
 
     _check(config)
     data = prepare(config, paths)
-    identity = {"config": config.to_dict(), "data": scoring.fingerprint(data.rows, data.digests)}
+    identity = {"config": config.to_dict(), "data": cache.fingerprint(data.rows, data.digests)}
     with workdirs.claim(workdir, identity, paths):
         if (result := workdirs.finished(workdir)) and (workdir / "model").exists():
             return result

@@ -1,7 +1,5 @@
 """From class scores to the prediction table, the metrics and their summary."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,14 +9,6 @@ import pandas as pd
 from jaffect import metrics
 from jaffect.data import splits
 from jaffect.data.manifest import Row
-
-
-def fingerprint(rows: Sequence[Row], digests: Sequence[str]) -> str:
-    """Changes when any row's sound, label or grouping does, but not when the corpus moves."""
-    facts = [
-        (d, r.speaker, r.label, r.session, r.split) for r, d in zip(rows, digests, strict=True)
-    ]
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
 
 
 def has_times(rows: Sequence[Row]) -> bool:

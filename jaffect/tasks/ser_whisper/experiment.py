@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from jaffect import metrics, storage
-from jaffect.data import splits, whisper
+from jaffect.data import cache, splits, whisper
 from jaffect.engine.progress import Progress
 from jaffect.models import discriminant
 from jaffect.tasks import saved, settings
@@ -93,7 +93,7 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
     data = experiment.prepare(config, paths, whisper.means(config.encoder))
     identity = {
         "config": config.to_dict(),
-        "data": scoring.fingerprint(data.rows, data.digests),
+        "data": cache.fingerprint(data.rows, data.digests),
         "encoder": data.kind.version,
     }
     with workdirs.claim(workdir, identity, paths):
