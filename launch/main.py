@@ -1,18 +1,19 @@
 """Learning emotion from voice, face and words."""
 
 import argparse
+import importlib
 import logging
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from absl import app
 from absl.flags import argparse_flags
 
 import jaffect
 
-from . import compare, demo, embed, evaluate, features, glottal, predict, train
+from . import train
 
-_COMMANDS = (demo, train, evaluate, compare, predict, embed, features, glottal)
 _OVERRIDE = "--config."
 
 
@@ -37,8 +38,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(
         required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser
     )
-    for module in _COMMANDS:
-        name, about = module.__name__.rpartition(".")[2], module.__doc__
+    for name in sorted(file.stem for file in Path(__file__).parent.glob("[!_]*.py")):
+        module = importlib.import_module(f"{__package__}.{name}")
+        if not hasattr(module, "define"):
+            continue
+        about = module.__doc__
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         module.define(command)
         command.set_defaults(run=module.run)

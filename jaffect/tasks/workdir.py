@@ -6,7 +6,7 @@ import html
 import importlib.metadata
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,19 +48,6 @@ class Result:
         return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48em;border:0"></iframe>'
 
 
-def finished(workdir: Path) -> Result | None:
-    """The run's result, if it is complete. `finish` is a run's last write."""
-    path = workdir / "metrics.json"
-    whole = path.exists() and (workdir / "report.html").exists()
-    return Result(workdir, storage.read_json(path)) if whole else None
-
-
-def finish(workdir: Path, metrics: dict[str, Any]) -> Result:
-    """Writes `metrics`, whose `summary` is a few lines for a person."""
-    storage.write_json(workdir / "metrics.json", metrics)
-    return Result(workdir, metrics)
-
-
 def _differences(workdir: Path, identity: dict[str, Any]) -> list[str]:
     path = workdir / "config.json"
     if not path.exists():
@@ -79,12 +66,8 @@ def _differences(workdir: Path, identity: dict[str, Any]) -> list[str]:
 
 
 @contextlib.contextmanager
-def claim(workdir: Path, identity: dict[str, Any], sources: list[Path]) -> Iterator[None]:
-    """Holds `workdir` for the run with this `identity`, and records it in `config.json`.
-
-    Raises:
-      InputError: if another run is there, finished or not, or is using it now.
-    """
+def _claim(workdir: Path, identity: dict[str, Any], sources: list[Path]) -> Iterator[None]:
+    """Holds `workdir` for the run with this `identity`, and records it in `config.json`."""
     workdir.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(workdir / ".lock").acquire(timeout=0)
@@ -105,3 +88,32 @@ def claim(workdir: Path, identity: dict[str, Any], sources: list[Path]) -> Itera
             }
             storage.write_json(workdir / "config.json", identity | surroundings)
         yield
+
+
+def run_once(
+    workdir: Path,
+    identity: dict[str, Any],
+    sources: list[Path],
+    work: Callable[[], dict[str, Any]],
+    splits: list[dict[str, Any]] | None = None,
+) -> Result:
+    """Does a run's `work` in `workdir`, unless that run is already finished there.
+
+    Args:
+      workdir: the run's folder.
+      identity: JSON that tells this run from others, such as its config and a digest of its data.
+      sources: what the user named as data.
+      work: writes `report.html` and the other outputs, and returns the metrics, whose `summary` is
+        a few lines for a person. They are the run's last write.
+      splits: for `splits.json`. A training run gives them, and must leave a `model`.
+
+    Raises:
+      InputError: if another run is there, finished or not, or is using the folder now.
+    """
+    with _claim(workdir, identity, sources):
+        needed = ["metrics.json", "report.html", *(["model"] if splits is not None else [])]
+        if not all((workdir / name).exists() for name in needed):
+            if splits is not None:
+                storage.write_json(workdir / "splits.json", splits)
+            storage.write_json(workdir / "metrics.json", work())
+        return Result(workdir, storage.read_json(workdir / "metrics.json"))

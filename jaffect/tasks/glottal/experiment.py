@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from jaffect import storage
 from jaffect.data import cache, corpus, pipeline, sources, splits, tables
 from jaffect.data.manifest import Row
 from jaffect.dsp.framing import SAMPLE_RATE
 from jaffect.dsp.tiling import Clips
 from jaffect.errors import InputError
 from jaffect.glottal import dictionary, learning
-from jaffect.tasks import saved, settings
+from jaffect.tasks import saved, sections, settings
 from jaffect.tasks import workdir as workdirs
 from jaffect.tasks.glottal import scoring
 
@@ -82,7 +81,6 @@ def _facts(fit: learning.Fit) -> dict[str, Any]:
 
 def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
     from jaffect.tasks.glottal import reporting  # Plotting is slow to import.
-    from jaffect.tasks.ser.reporting import settings_table
 
     settings.within(config, _LIMITS)
     settings.one_of(config, "frames", ("tract", "raw"))
@@ -99,10 +97,8 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
     starts = [learning.first_atoms(samples, own, shape, config.start, config.seed) for own in used]
 
     identity = {"config": config.to_dict(), "data": cache.fingerprint(rows, digests)}
-    with workdirs.claim(workdir, identity, paths):
-        if (result := workdirs.finished(workdir)) and (workdir / "model").exists():
-            return result
-        storage.write_json(workdir / "splits.json", made.as_json())
+
+    def work() -> dict[str, Any]:
         _log.info("Training %d fold(s) and the final model: %s", len(made.folds), made.description)
         fits = learning.fit(
             samples,
@@ -141,6 +137,8 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
         metrics = scoring.measure(held_out, scores, made.groups[order], synthetic, made.description)
         metrics |= {"folds": [_facts(fit) for fit in fits[:-1]], "final": _facts(fits[-1])}
         metrics["summary"] += [config.note] if config.note else []
-        sections = [reporting.training(fits, used.sum(axis=1)), settings_table(config)]
-        reporting.write(workdir, paths, metrics, sections)
-        return workdirs.finish(workdir, metrics)
+        more = [reporting.training(fits, used.sum(axis=1)), sections.settings_table(config)]
+        reporting.write(workdir, paths, metrics, more)
+        return metrics
+
+    return workdirs.run_once(workdir, identity, paths, work, made.as_json())

@@ -63,9 +63,8 @@ class DictionaryModel:
         refuse_rows([f"{row.where}: {row.file}: the model was trained on it" for row in seen])
         own = hashlib.sha256(self.dictionary.atoms.tobytes()).hexdigest()[:24]
         scores = scoring.against_iaif(self.dictionary, rows)
-        with workdirs.claim(
-            folder, {"model": own, "data": cache.fingerprint(rows, digests)}, paths
-        ):
+
+        def work() -> dict[str, Any]:
             groups, protocol = splits.grouping(scoring.as_labelled(rows))[1], "a saved dictionary"
             if shared := sorted(set(groups.tolist()) & set(trained["groups"])):
                 protocol += f", which was trained on speakers also named {', '.join(shared[:8])}"
@@ -73,4 +72,7 @@ class DictionaryModel:
             metrics = scoring.measure(rows, scores, groups, synthetic, protocol)
             tables.write(folder / "predictions.csv", scoring.predictions(rows, 0, scores))
             reporting.write(folder, paths, metrics)
-            return workdirs.finish(folder, metrics)
+            return metrics
+
+        identity = {"model": own, "data": cache.fingerprint(rows, digests)}
+        return workdirs.run_once(folder, identity, paths, work)

@@ -91,7 +91,8 @@ def evaluate(model: Scorer, paths: list[Path], workdir: Path) -> workdirs.Result
         )
     clips = corpus.load(rows, digests, model.kind, splits.problems(rows, "kfold"))
     identity = {"model": model.digest, "data": cache.fingerprint(rows, digests)}
-    with workdirs.claim(workdir, identity, paths):
+
+    def work() -> dict[str, Any]:
         scores, labels = model.score_rows(clips), model.labels
         names = [classes["mapped"][row.label] for row in rows]
         # A choice among one class would always be right.
@@ -118,4 +119,6 @@ def evaluate(model: Scorer, paths: list[Path], workdir: Path) -> workdirs.Result
             table = table.assign(label=names, original_label=table["label"])
         tables.write(workdir / "predictions.csv", table)
         reporting.write(workdir, paths, found, [])
-        return workdirs.finish(workdir, found | {"classes": classes})
+        return found | {"classes": classes}
+
+    return workdirs.run_once(workdir, identity, paths, work)

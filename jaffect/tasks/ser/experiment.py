@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaffect import engine, storage
+from jaffect import engine
 from jaffect.data import (
     batches,
     cache,
@@ -24,7 +24,7 @@ from jaffect.data import (
 from jaffect.dsp.framing import SAMPLE_RATE
 from jaffect.errors import InputError
 from jaffect.models.autoencoders import pyramid
-from jaffect.tasks import optimizers, saved, settings
+from jaffect.tasks import optimizers, saved, sections, settings
 from jaffect.tasks import workdir as workdirs
 from jaffect.tasks.ser import pretraining, scoring, training
 from jaffect.tasks.ser.network import Network
@@ -167,10 +167,8 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
     _check(config)
     data = prepare(config, paths)
     identity = {"config": config.to_dict(), "data": cache.fingerprint(data.rows, data.digests)}
-    with workdirs.claim(workdir, identity, paths):
-        if (result := workdirs.finished(workdir)) and (workdir / "model").exists():
-            return result
-        storage.write_json(workdir / "splits.json", data.splits.as_json())
+
+    def work() -> dict[str, Any]:
         folds, network = data.splits.folds, build_network(config, data)
         _log.info(
             "Training %d fold(s) and the final model: %s", len(folds), data.splits.description
@@ -192,12 +190,14 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
         metrics = score_folds(workdir, data, scores, config.note)
         metrics |= {"folds": trained.settings[:-1], "final": trained.settings[-1]}
         _log.info("Writing the report")
-        sections = [
+        more = [
             reporting.learning_curves(
                 trained.outcomes | {"embed": embedder}, trained.validation_steps
             ),
             reporting.embedding_maps(network, weights, data.clips, data.labels, data.classes),
-            reporting.settings_table(config),
+            sections.settings_table(config),
         ]
-        reporting.write(workdir, paths, metrics, sections)
-        return workdirs.finish(workdir, metrics)
+        reporting.write(workdir, paths, metrics, more)
+        return metrics
+
+    return workdirs.run_once(workdir, identity, paths, work, data.splits.as_json())

@@ -11,7 +11,7 @@ from jaffect.data import batches
 from jaffect.engine.devices import Tree
 from jaffect.report import page, plots
 from jaffect.report.page import Section, Table
-from jaffect.tasks import settings
+from jaffect.tasks import sections
 from jaffect.tasks.ser.network import Network
 from jaffect.tasks.ser.scoring import percent
 
@@ -39,7 +39,7 @@ def learning_curves(outcomes: Mapping[str, engine.Outcome], validation_steps: li
         "A thin line for each fold, and a heavy one for the final model. The final model has no "
         "validation data, so its validation line is the folds' mean."
     )
-    return Section("Learning curves", text, pictures=[plots.curves(panels)])
+    return sections.learning_curves(panels, text)
 
 
 def embedding_maps(
@@ -60,18 +60,13 @@ def embedding_maps(
     return Section("Embeddings", text, pictures=[plots.tsne(maps, classes)])
 
 
-def settings_table(config: Any) -> Section:
-    rows = [[key, str(value)] for key, value in settings.flatten(config) if key != "note"]
-    return Section("Settings", tables=[Table(["Setting", "Value"], rows)], folded=True)
-
-
 def _scores(metrics: dict[str, Any]) -> list[Section]:
     test, unit = metrics["test"], metrics["unit"]
     by_class = [
         [name, own["rows"], percent(own["accuracy"], own["interval"])]
         for name, own in test["per_class"].items()
     ]
-    sections = [
+    parts = [
         Section(
             "Scores by class",
             "Unweighted accuracy (UAR) is the mean of these. Weighted accuracy is the share of all "
@@ -91,7 +86,7 @@ def _scores(metrics: dict[str, Any]) -> list[Section]:
         ]
         values = {name: own["unweighted_accuracy"] for name, own in groups.items()}
         few = len(values) <= _MOST_BARS
-        sections.append(
+        parts.append(
             Section(
                 f"Scores by {unit}",
                 tables=[
@@ -101,7 +96,7 @@ def _scores(metrics: dict[str, Any]) -> list[Section]:
                 folded=not few,
             )
         )
-    return sections
+    return parts
 
 
 def write(

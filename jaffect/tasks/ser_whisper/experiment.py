@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from jaffect import metrics, storage
+from jaffect import metrics
 from jaffect.data import cache, splits, whisper
 from jaffect.engine.progress import Progress
 from jaffect.models import discriminant
@@ -96,10 +96,8 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
         "data": cache.fingerprint(data.rows, data.digests),
         "encoder": data.kind.version,
     }
-    with workdirs.claim(workdir, identity, paths):
-        if (result := workdirs.finished(workdir)) and (workdir / "model").exists():
-            return result
-        storage.write_json(workdir / "splits.json", data.splits.as_json())
+
+    def work() -> dict[str, Any]:
         folds, means = data.splits.folds, model.row_means(data.clips)
         _log.info("Fitting %d fold(s) and the final head: %s", len(folds), data.splits.description)
         heads = _heads(config, data, means, workdir)
@@ -117,4 +115,6 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
         }
         _log.info("Writing the report")
         reporting.write(workdir, paths, config, found, heads)
-        return workdirs.finish(workdir, found)
+        return found
+
+    return workdirs.run_once(workdir, identity, paths, work, data.splits.as_json())

@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from jaffect.models.discriminant import Head
 from jaffect.report import plots
 from jaffect.report.page import Section, Table
+from jaffect.tasks.sections import settings_table
 from jaffect.tasks.ser import reporting
 from jaffect.tasks.ser.scoring import percent
 
@@ -74,6 +75,6 @@ def write(
     sections = [
         _calibration(metrics["calibration"]["bins"]),
         _strengths(config.head.strengths, heads),
-        reporting.settings_table(config),
+        settings_table(config),
     ]
     reporting.write(workdir, paths, metrics, sections)
