@@ -3,71 +3,84 @@
 import argparse
 import importlib
 import json
-import os
-import pkgutil
-import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
-from benchmarks import harness
-
-# These have no cases, and import libraries that would count towards every side's memory.
-_HELPERS = ("__main__", "glottal_accuracy", "twins")
+from benchmarks import harness, limits
 
 
 def _cases() -> dict[str, harness.Case]:
-    names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    modules = [
-        importlib.import_module(f"benchmarks.{name}") for name in names if name not in _HELPERS
-    ]
-    return {case.name: case for module in modules for case in getattr(module, "CASES", ())}
+    """Modules without cases may import libraries that would count towards every side's memory."""
+    files = sorted(Path(__file__).parent.glob("[!_]*.py"))
+    names = [file.stem for file in files if "\nCASES" in file.read_text(encoding="utf-8")]
+    modules = [importlib.import_module(f"benchmarks.{name}") for name in names]
+    return {case.name: case for module in modules for case in module.CASES}
+
+
+def _compare(case: harness.Case, budget: float, most: limits.Limits) -> tuple[dict[str, Any], bool]:
+    """Prints a row for each side. Returns the result, if any, and whether a side failed."""
+    print(case.name, flush=True)
+    timings, failed = dict[str, harness.Timing](), False
+    for name, side in case.sides.items():
+        if side.only_on not in ("", "gpu" if harness.ON_GPU else "cpu"):
+            continue
+        timing = harness.time_apart(case, name, budget)
+        if isinstance(timing, str):
+            print(f"  {name:<42}not run: {timing}", flush=True)
+            failed |= not timing.startswith("ModuleNotFoundError")
+            if timings:
+                continue
+            break
+        ratio = f"{timing.seconds / next(iter(timings.values())).seconds:.2f}x" if timings else ""
+        share = most.share(case, timing.seconds)
+        figures = f"{timing[0]:>10.1f}{1e3 * timing[1]:>11.2f}{timing[2]:>9.0f}"
+        print(f"  {name:<42}{figures}{f'{share:.0%}' if share else '':>10}{ratio:>12}", flush=True)
+        timings[name] = timing
+    if not timings:
+        return {}, failed
+    ours, *peers = timings
+    peer = min(peers, key=lambda name: timings[name].seconds, default=None)
+    result = {
+        "name": case.name,
+        "peer": peer,
+        "seconds": timings[ours].seconds,
+        "peer_seconds": timings[peer].seconds if peer else None,
+        "share_of_limit": most.share(case, timings[ours].seconds),
+        "sides": {name: timing._asdict() for name, timing in timings.items()},
+    }
+    return result, failed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
     parser.add_argument("only", nargs="*", help="run the cases whose names hold these words")
     parser.add_argument("--json", type=Path, help="also write the results here")
-    parser.add_argument("--budget", type=float, default=5, help="seconds of timing for each side")
+    parser.add_argument("--quick", action="store_true", help="a case of each kind, timed briefly")
+    parser.add_argument("--budget", type=float, help="seconds of timing for each side (3; or 1)")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     flags, cases = parser.parse_args(), _cases()
+    budget = (1 if flags.quick else 3) if flags.budget is None else flags.budget
     if flags.child:
-        print(json.dumps(harness.time_here(cases[flags.child[0]], flags.child[1], flags.budget)))
+        case = (cases | {limits.CASE.name: limits.CASE})[flags.child[0]]
+        print(json.dumps(harness.time_here(case, flags.child[1], budget)))
         return 0
 
-    gpu = shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
-    platform, results, failed = "gpu" if gpu else "cpu", [], False
-    print(f"{'':<44}{'compile s':>10}{'steady ms':>11}{'peak MB':>9}{'jaffect is':>12}")
-    for case in cases.values():
-        if flags.only and not any(word in case.name for word in flags.only):
-            continue
-        print(case.name, flush=True)
-        timings: dict[str, harness.Timing] = {}
-        for name, side in case.sides.items():
-            if side.only_on not in ("", platform):
-                continue
-            timing = harness.time_apart(case, name, flags.budget)
-            if isinstance(timing, str):
-                print(f"  {name:<42}not run: {timing}", flush=True)
-                failed |= not timing.startswith("ModuleNotFoundError")
-                if timings:
-                    continue
-                break
-            ratio = (
-                f"{timing.seconds / next(iter(timings.values())).seconds:.2f}x" if timings else ""
-            )
-            figures = f"{timing[0]:>10.1f}{1e3 * timing[1]:>11.2f}{timing[2]:>9.0f}"
-            print(f"  {name:<42}{figures}{ratio:>12}", flush=True)
-            timings[name] = timing
-        if len(timings) > 1:
-            ours, *peers = timings
-            peer = min(peers, key=lambda name: timings[name].seconds)
-            best = {"peer": peer, "peer_seconds": timings[peer].seconds}
-            sides = {name: timing._asdict() for name, timing in timings.items()}
-            results.append(
-                {"name": case.name, "seconds": timings[ours].seconds, **best, "sides": sides}
-            )
-    if flags.json:
-        flags.json.write_text(json.dumps(results, indent=2) + "\n")
+    chosen = [
+        case
+        for case in cases.values()
+        if any(word in case.name for word in flags.only or [""]) and case.quick >= flags.quick
+    ]
+    if not chosen:
+        parser.error("no case has such a name; there are:\n  " + "\n  ".join(cases))
+    most, results, failed = limits.Limits.measure(min(budget, 1)), list[Any](), False
+    print(f"Limits: {most.single / 1e9:.0f} GFLOP/s, {most.traffic / 1e9:.0f} GB/s")
+    print(f"{'':<44}{'compile s':>10}{'steady ms':>11}{'peak MB':>9}{'of limit':>10}  jaffect is")
+    for case in chosen:
+        result, broke = _compare(case, budget, most)
+        results, failed = results + [result] * bool(result), failed or broke
+        if flags.json:
+            flags.json.write_text(json.dumps(results, indent=2) + "\n")
     return int(failed)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,9 @@ from typing import NamedTuple
 
 # Does one round of the work, and returns only when it is finished.
 Work = Callable[[], object]
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+ON_GPU = bool(shutil.which("nvidia-smi")) and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
 
 # glibc hands large blocks back to the kernel, and PyTorch's CPU code then pays for page faults on
 # every step. These settings stop that, as preloading tcmalloc does.
@@ -31,11 +35,26 @@ class Side:
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """Work to time. The first side is jaffect's; `units` divides a round's time, as into steps."""
+    """Work to time.
+
+    Attributes:
+      name: its row in the table.
+      sides: jaffect's first, then its peers.
+      units: divides a round's time, as into steps.
+      flops: the operations in the matrix products that one unit cannot do without.
+      traffic: the bytes that one unit must read and write. The larger of this and `flops`, each
+        over the machine's best rate, is the least time that the unit could take.
+      half: whether an accelerator runs its products in 16 bits.
+      quick: whether `--quick` includes it.
+    """
 
     name: str
     sides: Mapping[str, Side]
     units: int = 1
+    flops: float = 0.0
+    traffic: float = 0.0
+    half: bool = False
+    quick: bool = False
 
 
 class Timing(NamedTuple):
@@ -55,13 +74,13 @@ def _peak_bytes() -> float:
 
 
 def time_here(case: Case, side: str, budget_seconds: float) -> Timing:
-    """The median of the rounds that fit the budget: three at least, after two to warm up."""
+    """The median of the rounds that fit the budget: three at least, after one to warm up."""
     work, rounds = case.sides[side].prepare(), list[float]()
-    while len(rounds) < 5 or sum(rounds[2:]) < budget_seconds:
+    while len(rounds) < 4 or sum(rounds[1:]) < budget_seconds:
         start = time.perf_counter()
         work()
         rounds.append(time.perf_counter() - start)
-    steady = statistics.median(rounds[2:])
+    steady = statistics.median(rounds[1:])
     return Timing(max(0.0, rounds[0] - steady), steady / case.units, _peak_bytes() / 1e6)
 
 

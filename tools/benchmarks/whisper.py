@@ -4,18 +4,16 @@ The weights are random, which costs the same. Both sides use float32 on a CPU an
 """
 
 import functools
-import shutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
+from benchmarks.harness import KEEP_MEMORY, ON_GPU, Case, Side, Work
 
 BASE = {"d_model": 512, "encoder_layers": 6, "encoder_attention_heads": 8, "encoder_ffn_dim": 2048}
-_ON_GPU = bool(shutil.which("nvidia-smi"))
-_CLIPS = 535 if _ON_GPU else 56  # All of EmoDB, or the 160 s that extraction takes at a time.
-_BATCH = 64 if _ON_GPU else 8
+_CLIPS = 535 if ON_GPU else 56  # All of EmoDB, or the 160 s that extraction takes at a time.
+_BATCH = 64 if ON_GPU else 8
 
 
 def _corpus(clips: int) -> list[np.ndarray]:
@@ -42,29 +40,6 @@ def _jaffect(clips: int) -> Work:
         lambda leaf: 0.02 * rng.standard_normal(leaf.shape, np.float32), whisper.shapes(module)
     )
     return functools.partial(whisper_clips.ClipEncoder(module, params).means, _corpus(clips))
-
-
-def _products(clips: int) -> Work:
-    """The machine's limit: as many operations, as large products of arrays already in place."""
-    import jax
-
-    from jaffect import engine
-
-    engine.configure()
-    rows, inner, columns = (8192,) * 3 if _ON_GPU else (1536, 512, 2048)  # The fastest we found.
-    devices, dtype = jax.local_device_count(), np.float16 if _ON_GPU else np.float32
-    rng, product = np.random.default_rng(0), jax.pmap(lambda _, a, b: a @ b, donate_argnums=0)
-    calls = max(1, round(_operations(clips) / (2 * rows * inner * columns * devices)))
-    rows = round(_operations(clips) / (2 * inner * columns * devices * calls) / 8) * 8
-    shapes = [(devices, rows, columns), (devices, rows, inner), (devices, inner, columns)]
-    arrays = jax.pmap(lambda x: x)([rng.standard_normal(s, "f").astype(dtype) for s in shapes])
-
-    def work() -> None:
-        for _ in range(calls):
-            arrays[0] = product(*arrays)
-        arrays[0].block_until_ready()
-
-    return work
 
 
 def torch_encoder(**shape: int) -> Any:
@@ -117,7 +92,7 @@ def _case(title: str, clips: int, peers: Mapping[str, Callable[[int], Work]]) ->
     sides = {"jaffect": Side(functools.partial(_jaffect, clips))}
     for name, peer in peers.items():
         sides[name] = Side(functools.partial(peer, clips), KEEP_MEMORY)
-    return Case(f"Whisper-base, {title}: {clips} clips", sides)
+    return Case(f"Whisper-base, {title}: {clips} clips", sides, flops=_operations(clips), half=True)
 
 
 _STOCK = {"transformers, padded to 30 s": functools.partial(_torch, "max_length", _BATCH)}
@@ -126,7 +101,6 @@ _UNPADDED = {
     "PyTorch, sorted and masked batches": functools.partial(_torch, "longest", _BATCH),
 }
 CASES = [
-    _case("stock", _CLIPS if _ON_GPU else 7, _STOCK),
+    _case("stock", _CLIPS if ON_GPU else 7, _STOCK),
     _case("unpadded", _CLIPS, _UNPADDED),
-    _case("limit", _CLIPS, {"its matrix products alone, at best speed": _products}),
 ]

@@ -1,0 +1,69 @@
+"""The machine's limits: its best rate of matrix products, and of memory traffic."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import harness
+from benchmarks.harness import ON_GPU, Case, Side, Work
+
+_SHAPE = (8192, 8192, 8192) if ON_GPU else (1536, 512, 2048)  # The fastest that we found.
+_VALUES = 1 << (28 if ON_GPU else 26)
+_CALLS = 8
+
+
+def _repeated(name: str) -> Work:
+    """Every device works on arrays that are already in place, and on its own share of the rows."""
+    import jax
+
+    from jaffect import engine
+
+    engine.configure()
+    devices, (rows, inner, columns) = jax.local_device_count(), _SHAPE
+    rows, dtype = rows // devices * _parts(), np.float16 if name == "half" else np.float32
+    shapes = [(rows, columns), (rows, inner), (inner, columns)]
+    if name == "traffic":
+        shapes = [(1, _VALUES // devices)]
+    keys = jax.random.split(jax.random.key(0), devices)
+    arrays = jax.pmap(lambda key: [jax.random.normal(key, shape, dtype) for shape in shapes])(keys)
+    parallel = jax.pmap(lambda out, *ab: ab[0] @ ab[1] if ab else out + 1, donate_argnums=0)
+
+    def work() -> None:
+        for _ in range(_CALLS):
+            arrays[0] = parallel(*arrays)
+        arrays[0].block_until_ready()
+
+    return work
+
+
+def _parts() -> int:
+    return 1 if ON_GPU else harness.CORES
+
+
+_NAMES = ("single", "half", "traffic") if ON_GPU else ("single", "traffic")
+CASE = Case("Limits", {name: Side(functools.partial(_repeated, name)) for name in _NAMES}, _CALLS)
+
+
+class Limits(NamedTuple):
+    """Operations a second in float32 (TensorFloat-32 on a GPU) and in 16 bits; bytes a second."""
+
+    single: float
+    half: float
+    traffic: float
+
+    @classmethod
+    def measure(cls, budget_seconds: float) -> "Limits":
+        rates = {}
+        for name in _NAMES:
+            timing = harness.time_apart(CASE, name, budget_seconds)
+            if isinstance(timing, str):
+                raise RuntimeError(f"the machine's limits could not be measured: {timing}")
+            amount = 8 * _VALUES if name == "traffic" else 2 * np.prod(_SHAPE) * _parts()
+            rates[name] = float(amount / timing.seconds)
+        return cls(rates["single"], rates.get("half", rates["single"]), rates["traffic"])
+
+    def share(self, case: Case, seconds: float) -> float | None:
+        """The least time that `case` could take, over `seconds`."""
+        products = case.flops / (self.half if case.half else self.single)
+        return max(products, case.traffic / self.traffic) / seconds or None

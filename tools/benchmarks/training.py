@@ -1,0 +1,117 @@
+"""Training steps as timed work, in the engine and in PyTorch, from batches in host memory."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import KEEP_MEMORY, ON_GPU, Side, Work
+
+
+def engine_steps(
+    step: Any, state: Any, constants: Any, batch: Any, steps: int, carry: Any = None, **stage: Any
+) -> Work:
+    """`steps` steps of all members on `batch`. `stage` holds settings of `engine.Stage`."""
+    from jaffect import engine
+    from jaffect.engine.program import Layout, Members, Program
+
+    plan = engine.Stage("", step, lambda _: itertools.repeat(batch), steps, **stage)
+    (members, rows), per_call = batch["weight"].shape, min(steps, plan.steps_per_call)
+    if steps % per_call:
+        raise ValueError(f"{steps} steps are not whole calls of {per_call}")
+    start = Members(state, carry, np.full(members, -1, np.int32))
+    layout = Layout.plan(members, rows, plan.members_at_once)
+    program = Program(step, layout, start, constants, per_call)
+    feed, active = program.feed(itertools.repeat([batch] * per_call)), np.ones(members, bool)
+
+    def work() -> None:
+        calls = [program.advance(next(feed), at, active) for at in range(0, steps, per_call)]
+        if not np.isfinite(program.losses(calls[-1])).all():
+            raise ArithmeticError("a member diverged, and a stopped member costs no time")
+
+    return work
+
+
+def torch_device() -> str:
+    """Gives PyTorch JAX's default arithmetic, and names the device."""
+    import torch
+
+    torch.set_float32_matmul_precision("high" if ON_GPU else "highest")
+    torch.set_flush_denormal(True)
+    return "cuda" if ON_GPU else "cpu"
+
+
+def graphed(call: Callable[[], object]) -> Callable[[], object]:
+    """Records `call`, which must read and write the same tensors every time, in a CUDA graph."""
+    import torch
+
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            call()
+    torch.cuda.synchronize()
+    recorded = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(recorded):
+        call()
+    return lambda keep=call: recorded.replay()  # type: ignore[misc]  # Its tensors must live on.
+
+
+def torch_steps(
+    models: Sequence[Any],
+    batch: Sequence[np.ndarray],
+    steps: int,
+    mode: str,
+    optimizer: Callable[[Any], Any] | None = None,
+) -> Work:
+    """`steps` steps of each model on `model.loss(*batch)`; with fused Adam, unless `optimizer`.
+
+    Args:
+      mode: `eager`; `graph`, for a CUDA graph of the whole step; or `compile`, which on a GPU is
+        also recorded in a graph.
+    """
+    import torch
+
+    device = torch_device()
+    host = [torch.from_numpy(np.ascontiguousarray(array)) for array in batch]
+    host = [tensor.pin_memory() if ON_GPU else tensor for tensor in host]
+    placed, graph = [tensor.to(device) for tensor in host], ON_GPU and mode != "eager"
+    optimizer = optimizer or functools.partial(torch.optim.Adam, fused=True, capturable=graph)
+
+    def trainer(model: Any) -> Callable[[], object]:
+        descent = optimizer(model.to(device).parameters())
+        loss = torch.compile(model.loss) if mode == "compile" else model.loss
+
+        def step() -> None:
+            descent.zero_grad()
+            loss(*placed).backward()
+            descent.step()
+
+        return graphed(step) if graph else step
+
+    trainers = [trainer(model) for model in models]
+
+    def work() -> None:
+        for _ in range(steps):
+            for target, source in zip(placed, host, strict=True):
+                target.copy_(source, non_blocking=True)  # On a CPU they are one tensor.
+            for step in trainers:
+                step()
+        if ON_GPU:
+            torch.cuda.synchronize()
+
+    return work
+
+
+def torch_sides(prepare: Callable[[str], Work], compiles: bool = True) -> dict[str, Side]:
+    """PyTorch in each of its forms, from `prepare(mode)`."""
+    eager, graph, compiled = (functools.partial(prepare, m) for m in ("eager", "graph", "compile"))
+    sides = {
+        "PyTorch": Side(eager),
+        "PyTorch, tuned allocator": Side(eager, KEEP_MEMORY, only_on="cpu"),
+        "PyTorch, CUDA graph": Side(graph, only_on="gpu"),
+    }
+    if compiles:
+        sides["torch.compile, CUDA graph"] = Side(compiled, only_on="gpu")
+    return sides
