@@ -81,7 +81,7 @@ def test_unlike_protocols_and_folds_are_pointed_out(tmp_path):
         (lambda t: t[1:], r"different recordings \(720 and 719; only one has 0.wav"),
         (lambda t: t.assign(label="fear"), "only on the same labels"),
         (lambda t: t.drop(columns="predicted"), "damaged, or is not a classifier's run"),
-        (lambda t: t[:0], "no predictions"),
+        (lambda t: t[:0], "no rows"),
     ],
 )
 def test_runs_that_cannot_be_paired_are_refused(tmp_path, change, message):

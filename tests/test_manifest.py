@@ -89,7 +89,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, sep
     path = tmp_path_factory.mktemp("table") / "t.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([("file", "label"), *rows])
-    assert [tuple(cells.values()) for _, cells in tables.read(path, {"file": ()})] == rows
+    assert list(tables.read(path, {"file": ()}).cells.itertuples(index=False)) == rows
 
 
 def test_written_text_is_never_a_formula(tmp_path):

@@ -61,7 +61,7 @@ def load(
         results = extraction.by_row(itertools.chain.from_iterable(groups))
         for i, pieces in zip(uncached, results, strict=True):
             if (status := extraction.status(pieces)) != "ok":
-                relative = status.startswith("missing: the file") and rows[i].cells
+                relative = status.startswith("missing: the file") and rows[i].listed
                 problems[i] = status + (" (paths are relative to the manifest)" if relative else "")
                 continue
             features = [piece.data for piece in pieces if piece.data is not None]

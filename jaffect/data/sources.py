@@ -4,67 +4,110 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from jaffect.data import audio, corpora, manifest, tables
 from jaffect.data.manifest import Row
 from jaffect.errors import InputError
 from jaffect.storage import PathLike
 
-Sources = PathLike | Sequence[PathLike]
+Sources: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
+
+
+class _Frame(type(Path())):  # type: ignore[misc]
+    """Stands for a DataFrame among paths."""
+
+    frame: pd.DataFrame
+
+    def exists(self, **_: Any) -> bool:
+        return hasattr(self, "frame")
+
+
+class _Subset(type(Path())):  # type: ignore[misc]
+    """A corpus's folder, of which the user asked for a part."""
+
+    subset: str
+
+
+def _path(source: PathLike | pd.DataFrame) -> Path:
+    if isinstance(source, _Frame | _Subset):
+        return source
+    if isinstance(source, pd.DataFrame):
+        (stand_in := _Frame("DataFrame")).frame = source
+        return stand_in
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a source is a path or a DataFrame, not a {type(source).__name__}")
+    before, _, after = os.fspath(source).rpartition(":")
+    path, folder = Path(source).expanduser(), Path(before).expanduser()
+    if before and after.isalnum() and folder.is_dir() and not path.exists():
+        (part := _Subset(folder)).subset = after.lower()
+        return part
+    return path
 
 
 def paths(sources: Sources) -> list[Path]:
-    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
-    return [Path(source).expanduser() for source in listed]
+    """A path for each source. Pass it on as it is: it may carry a DataFrame or a subset's name."""
+    single = isinstance(sources, str | os.PathLike | pd.DataFrame)
+    if not (found := [_path(source) for source in ([sources] if single else sources)]):
+        raise InputError("no data was given")
+    return found
+
+
+def is_table(path: Path) -> bool:
+    return hasattr(path, "frame") or tables.is_table(path)
+
+
+def corpus_name(path: Path) -> str:
+    """The known corpus that a folder holds; else empty."""
+    return next((one.name for one in corpora.recognise(corpora.Tree(path))), "")
+
+
+def table(
+    source: PathLike | pd.DataFrame, spellings: tables.Spellings, need: Sequence[str] | None = None
+) -> tables.Table:
+    """The rows of a table file, a DataFrame or a known corpus.
+
+    Args:
+      source: one of them.
+      spellings: other names for the columns that matter.
+      need: the columns that must be there; by default, the first of `spellings`.
+    """
+    if isinstance(path := _path(source), _Frame):
+        return tables.from_frame(path.frame, spellings, need)
+    if path.is_dir():
+        return corpora.read(corpora.Tree(path, getattr(path, "subset", "")), spellings, need)
+    return tables.read(path, spellings, need)
 
 
 def _sound_files(folder: Path) -> list[Path]:
-    """Sound files at any depth, without hidden ones such as macOS's `._` companions."""
-    suffixes, found, seen = audio.SUFFIXES | audio.UNREADABLE_SUFFIXES, [], set()
-    for parent, children, names in os.walk(folder, followlinks=True):
-        seen.add(os.path.realpath(parent))
-        children[:] = [
-            name
-            for name in children
-            if name[0] != "." and os.path.realpath(Path(parent, name)) not in seen
-        ]
-        files = [Path(parent, name) for name in names if name[0] != "."]
-        found += [file for file in files if file.suffix.lower() in suffixes]
-    if not found:
+    suffixes = audio.SUFFIXES | audio.UNREADABLE_SUFFIXES
+    files = [folder / file for file in corpora.Tree(folder).files]
+    if not (found := [file for file in files if file.suffix.lower() in suffixes]):
         raise InputError(f"{folder} holds no sound files")
     return sorted(found)
 
 
-def _corpus(folder: Path, with_others: bool) -> list[Row]:
-    files = _sound_files(folder)
-    for name, reader in corpora.READERS.items():
-        parsed = [reader(file.stem) for file in files]
-        if 2 * sum(map(bool, parsed)) <= len(files):
-            continue
-        prefix, rows = f"{name}/" if with_others else "", []  # Both corpora have a speaker 03.
-        for file, known in zip(files, parsed, strict=True):
-            row = Row(file.relative_to(folder).as_posix(), file, str(folder))
-            if known:
-                rows.append(dataclasses.replace(row, speaker=prefix + known[0], label=known[1]))
-            else:
-                rows.append(dataclasses.replace(row, problem=f"not named as {name}'s files are"))
-        return rows
-    raise InputError(
-        f"{folder} is not laid out like {' or '.join(corpora.READERS)}; "
-        "give a table with the columns file, speaker and label"
-    )
-
-
-def labelled(sources: Sources) -> list[Row]:
-    """The rows of manifests and known corpora, for training or evaluation."""
+def labelled(sources: Sources, notes: list[str] | None = None) -> list[Row]:
+    """The rows of manifests and known corpora. What the corpora have to say is added to `notes`."""
     rows, listed = [], paths(sources)
     for path in listed:
-        if not path.exists():
-            raise InputError(f"{path} does not exist")
-        rows += _corpus(path, len(listed) > 1) if path.is_dir() else manifest.read(path)
+        own = table(path, manifest.SPELLINGS)
+        found = manifest.rows(own)
+        if own.corpus and len(listed) > 1:  # EmoDB and RAVDESS both have a speaker 03.
+            found = [
+                dataclasses.replace(
+                    row,
+                    speaker=row.speaker and f"{own.corpus}/{row.speaker}",
+                    session=row.session and f"{own.corpus}/{row.session}",
+                )
+                for row in found
+            ]
+        rows += found
+        if notes is not None:
+            notes += own.notes
     return manifest.unify_spelling(rows)
 
 
@@ -76,21 +119,21 @@ def inputs(given: Any, sample_rate: float | None = None) -> list[Row]:
       sample_rate: of the arrays, in Hz.
     """
     single = isinstance(given, str | os.PathLike) or hasattr(given, "__array__")
-    if np.asarray(given if hasattr(given, "__array__") else 0).dtype.kind in "OUT":
-        single = False  # An array or a pandas column of file names.
+    if hasattr(given, "__array__") and not isinstance(given, pd.DataFrame):
+        single = np.asarray(given).dtype.kind not in "OUT"  # Else it lists file names.
     rows = []
     for i, item in enumerate([given] if single else given):
-        if not isinstance(item, str | os.PathLike):
+        if not isinstance(item, str | os.PathLike | pd.DataFrame):
             if sample_rate is None:
                 raise InputError("arrays need their rate in Hz, as in sample_rate=16000")
             if np.ndim(item) == 0:
                 raise InputError(f"{item!r} is not a file name or an array of samples")
             name = f"array {i}"
             rows.append(Row(name, audio.Samples(np.asarray(item), sample_rate), name))
-        elif (path := Path(item).expanduser()).is_dir():
+        elif is_table(path := _path(item)) or hasattr(path, "subset"):
+            rows += manifest.rows(table(path, manifest.SPELLINGS))
+        elif path.is_dir():
             rows += [Row(str(file), file, str(path)) for file in _sound_files(path)]
-        elif path.suffix.lower() in tables.SUFFIXES and path.is_file():
-            rows += manifest.read(path)
         else:
             rows.append(Row(os.fspath(item), path, os.fspath(item)))
     if not rows:
@@ -105,6 +148,6 @@ def check_output(output: PathLike, given: Any, suffixes: Sequence[str]) -> None:
         kinds = " or ".join(suffix or "no suffix, for a folder" for suffix in suffixes)
         raise InputError(f"the output {path} must be named with {kinds}")
     named = given if isinstance(given, list | tuple) else [given]
-    files = [item for item in named if isinstance(item, str | os.PathLike)]
-    if path.is_file() and any(file.exists() and file.samefile(path) for file in paths(files)):
+    files = [Path(item).expanduser() for item in named if isinstance(item, str | os.PathLike)]
+    if path.is_file() and any(file.exists() and file.samefile(path) for file in files):
         raise InputError(f"the output {path} is also an input; choose another name")

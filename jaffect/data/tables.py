@@ -1,112 +1,222 @@
 """Tables as people save them, and tables that are safe to open in a spreadsheet."""
 
+import collections
+import contextlib
 import csv
-import functools
-import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-import charset_normalizer
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from jaffect import storage
+from jaffect.data import gathering, grids
+from jaffect.data.columns import Table
+from jaffect.data.grids import open_text, read_text
 from jaffect.errors import InputError
 
-SUFFIXES = frozenset({".csv", ".tsv", ".txt"})
-LARGEST_BYTES = 1 << 30
-_SEPARATORS = ",\t;|"
+__all__ = [
+    "Table",
+    "checked",
+    "column_name",
+    "from_frame",
+    "open_text",
+    "read",
+    "read_text",
+    "write",
+]
+
+Spellings = Mapping[str, Sequence[str]]
+SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".parquet"})
+_OTHER_WORKBOOKS = frozenset({".xls", ".ods", ".numbers"})
 _HEADER_WITHIN_ROWS = 50
 
 
-def read_text(path: Path) -> str:
-    if path.stat().st_size > LARGEST_BYTES:
-        raise InputError(f"{path} is over the limit of {LARGEST_BYTES >> 30} GB for a table")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1.0).best()
-    if match is None:
-        raise InputError(f"{path} is not text; save it as CSV in UTF-8")
-    return str(match)
+def is_table(path: Path) -> bool:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    return suffix in SUFFIXES | _OTHER_WORKBOOKS and path.is_file()
 
 
-def _name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().lstrip("#\ufeff").strip().casefold())
 
 
-def _rows(text: str, separator: str, checked: bool = False) -> Iterator[list[str]]:
-    parse = functools.partial(csv.reader, delimiter=separator, skipinitialspace=True)
-    lines, done = io.StringIO(text, newline="").readlines(), 0
-    reader = parse(lines)
-    for number, row in enumerate(reader, 1):
-        if checked and reader.line_num > done + 1:  # A stray quote would swallow the rows below it.
-            try:
-                list(parse(lines[done : reader.line_num], strict=True))
-            except csv.Error:
-                raise csv.Error(f"a quote that opens in row {number} is not closed") from None
-        done = reader.line_num
-        yield [cell.strip() for cell in row]
-
-
-def _find_header(text: str, names: Sequence[str]) -> tuple[str, int] | None:
-    """The separator, and the number of the widest early row that has one of `names`."""
-    found = [
-        (sum(map(bool, row)), -number, -_SEPARATORS.index(separator), separator)
-        for separator in _SEPARATORS
-        for number, row in enumerate(
-            itertools.islice(_rows(text[:100_000], separator), _HEADER_WITHIN_ROWS), 1
-        )
-        if any(_name(cell) in names for cell in row)
-    ]
-    return (max(found)[3], -max(found)[1]) if found else None
-
-
-def _columns(path: Path, header: list[str], spellings: Mapping[str, Sequence[str]]) -> list[str]:
-    names = [_name(cell) for cell in header]
+def _columns(source: object, header: Sequence[str], spellings: Spellings) -> dict[str, str]:
+    """Each column's name, to its cell in the header."""
+    names = [column_name(cell) for cell in header]
     for column, others in spellings.items():
-        wanted = [column] if column in names else others
+        wanted = [column] if column in names else set(others) - set(spellings)
         places = [i for i, name in enumerate(names) if name in wanted]
         if len(places) > 1:
             rivals = " and ".join(repr(header[i]) for i in places)
-            raise InputError(f"{path}: {rivals} could each be `{column}`; give one that name alone")
+            raise InputError(
+                f"{source}: {rivals} could each be `{column}`; give one that name alone"
+            )
         for i in places:
             names[i] = column
-    return names
+    found, repeats = dict[str, str](), collections.Counter[str]()
+    for i, (name, cell) in enumerate(zip(names, header, strict=True), 1):
+        first = name = name if name and not name.startswith("unnamed:") else f"unnamed_{i}"
+        while name in found:
+            repeats[first] += 1
+            name = f"{first}.{repeats[first]}"
+        found[name] = cell or name
+    return found
 
 
-def read(path: Path, spellings: Mapping[str, Sequence[str]]) -> list[tuple[int, dict[str, str]]]:
-    """Reads a table's rows as text, each with its number as a spreadsheet shows it.
+def _best_header(
+    starts: Mapping[str, list[list[str]]], spellings: Spellings, need: Sequence[str]
+) -> dict[str, tuple[tuple[int, int, int], int]]:
+    """For each way to read a file's start, its likeliest header's rank and row number."""
+    known = {other: name for name, others in spellings.items() for other in (*others, name)}
+    found = {}
+    for way, rows in starts.items():
+        ranked = []
+        for number, row in enumerate(rows, 1):
+            words = [cell for cell in row if cell.strip().strip("0123456789+-.,;eE\t|")]
+            named = {known.get(column_name(cell)) for cell in words} - {None}
+            if words and (not need or need[0] in named):
+                ranked.append(((len(named), len(words), -number), number))
+        if ranked:
+            found[way] = max(ranked)
+    return found
+
+
+def _start(lines: list[str], separator: str) -> list[list[str]]:
+    rows = []
+    with contextlib.suppress(csv.Error):  # With the wrong separator, a wide row is one huge cell.
+        for row in grids.split(lines, separator):
+            rows.append(row)
+    return rows
+
+
+def _no_header(path: Path, need: Sequence[str], rows: list[list[str]]) -> InputError:
+    begins = [",".join(row)[:80] for row in rows if any(row)][:1]
+    column = f" with a `{need[0]}` column" if need else ""
+    return InputError(f"{path} has no header{column}; it begins {begins}")
+
+
+def _text_rows(
+    path: Path, spellings: Spellings, need: Sequence[str], separators: str
+) -> tuple[str, int, list[str]]:
+    """The separator, the header's row number, and the header."""
+    with open_text(path) as file:
+        lines = list(itertools.islice(file, _HEADER_WITHIN_ROWS))
+    starts = {separator: _start(lines, separator) for separator in separators}
+    if not (found := _best_header(starts, spellings, need)):
+        raise _no_header(path, need, starts[separators[0]])
+    separator = max(found, key=lambda way: found[way][0])
+    return separator, found[separator][1], starts[separator][found[separator][1] - 1]
+
+
+def _table(
+    path: Path, batches: Iterator[pa.ListArray], at: int, header: Sequence[str], named: Spellings
+) -> Table:
+    headers = _columns(path, header := [cell.strip() for cell in header], named)
+    frame = gathering.gather(path, batches, at, header, list(headers), set(named))
+    return Table(path.name, path.parent, frame, {name: headers[name] for name in frame.columns})
+
+
+def _read_workbook(path: Path, spellings: Spellings, need: Sequence[str]) -> Table:
+    with grids.workbook(path) as sheets:
+        starts = {
+            name: list(itertools.islice(grids.sheet_rows(sheet), _HEADER_WITHIN_ROWS))
+            for name, sheet in sheets.items()
+        }
+        if not (found := _best_header(starts, spellings, need)):
+            raise _no_header(path, need, next(iter(starts.values()), []))
+        most = max(rank[0] for rank, _ in found.values())
+        name, *rivals = (way for way, (rank, _) in found.items() if rank[0] == most)
+        if rivals:
+            raise InputError(
+                f"{path}: the sheets {name!r} and {rivals[0]!r} could each be the table; "
+                "save the one that you mean as a file of its own"
+            )
+        rows, at = grids.batched(grids.sheet_rows(sheets[name])), found[name][1]
+        return _table(path, rows, at, starts[name][at - 1], spellings)
+
+
+def _needed(spellings: Spellings, need: Sequence[str] | None) -> Sequence[str]:
+    return list(spellings)[:1] if need is None else need
+
+
+def checked(table: Table, spellings: Spellings, need: Sequence[str] | None) -> Table:
+    if not len(table):
+        raise InputError(f"{table.name} has a header but no rows")
+    if absent := [name for name in _needed(spellings, need) if name not in table]:
+        has = ", ".join(list(table.headers.values())[:20])
+        raise InputError(f"{table.name} has no `{absent[0]}` column; it has {has}")
+    return table
+
+
+def from_frame(
+    frame: pd.DataFrame,
+    spellings: Spellings,
+    need: Sequence[str] | None = None,
+    name: str = "DataFrame",
+    folder: Path = Path(),
+) -> Table:
+    """A DataFrame as a table. The named levels of its index are columns too."""
+    levels = [n for n in frame.index.names if n is not None and n not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+    headers = _columns(name, [str(cell) for cell in frame.columns], spellings)
+    frame = frame.set_axis(list(headers), axis=1)
+    frame = frame if frame.index.dtype.kind in "iu" else frame.reset_index(drop=True)
+    texts = {}
+    for column, dtype in frame.dtypes.items():
+        if dtype.kind not in "fiu":
+            try:
+                codes, values = pd.factorize(frame[column])
+            except TypeError:
+                raise InputError(f"{name}: the cells of `{column}` hold arrays or lists") from None
+            distinct = pa.array([*map(grids.as_text, values), ""], pa.large_string())
+            texts[column] = gathering.strings(
+                [distinct.take(np.where(codes < 0, len(values), codes))]
+            )
+    table = Table(name, folder, frame.assign(**texts), headers)
+    return checked(table, spellings, need)
+
+
+def read(
+    path: Path,
+    spellings: Spellings,
+    need: Sequence[str] | None = None,
+    header: Sequence[str] = (),
+    separator: str = "",
+    quoted: bool = True,
+) -> Table:
+    """Reads a table, whose rows keep the numbers that a spreadsheet shows.
 
     Titles above the header, empty rows and repeats of the header are passed over. Column names
     come back in lower case, with underscores for spaces.
 
     Args:
-      path: separated by commas, tabs, semicolons or bars.
-      spellings: other names for the columns that matter. The first column must be there.
+      path: `.xlsx`, `.parquet`, or text that is separated by commas, tabs, semicolons or bars.
+      spellings: other names for the columns that matter.
+      need: the columns that must be there; by default, the first of `spellings`.
+      header: the columns' names, for text that has no header.
+      separator: if it is known.
+      quoted: whether a quotation mark at the start of a cell has its meaning in CSV.
     """
-    text, key = read_text(path), next(iter(spellings))
-    try:
-        found = _find_header(text, [key, *spellings[key]])
-        if not found:
-            start = text.strip()[:80].splitlines()[:1]
-            raise InputError(f"{path} has no header with a `{key}` column; it begins {start}")
-        rows = itertools.islice(
-            enumerate(_rows(text, found[0], checked=True), 1), found[1] - 1, None
-        )
-        header = next(rows)[1]
-        columns, table = _columns(path, header, spellings), []
-        for number, row in rows:
-            if any(row[len(header) :]):
-                raise InputError(
-                    f"{path}, row {number}: {len(row)} cells under a header of {len(header)}; "
-                    f"put quotes around cells that hold {found[0]!r}"
-                )
-            if any(row) and row != header:
-                cells = dict(itertools.zip_longest(columns, row[: len(header)], fillvalue=""))
-                table.append((number, cells))
-        return table
-    except csv.Error as error:
-        raise InputError(f"{path} cannot be read as a table: {error}") from error
+    need, suffix = _needed(spellings, need), path.suffix.lower()
+    if suffix in _OTHER_WORKBOOKS:
+        raise InputError(f"{path}: save this workbook as .xlsx or CSV")
+    if suffix == ".parquet" and path.is_file():
+        try:
+            frame = pd.read_parquet(path)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{path} cannot be read as Parquet: {error}") from error
+        return from_frame(frame, spellings, need, path.name, path.parent)
+    if suffix == ".xlsx" and path.is_file():
+        return checked(_read_workbook(path, spellings, need), spellings, need)
+    at = 0
+    if not header:
+        separator, at, header = _text_rows(path, spellings, need, separator or grids.SEPARATORS)
+    rows = grids.delimited(path, separator or ",", quoted)
+    return checked(_table(path, rows, at, header, spellings), spellings, need)
 
 
 def _inert(cell: object) -> object:

@@ -89,14 +89,14 @@ def _read(folder: Path) -> _Run:
     rows, repeats = {}, collections.Counter[tuple]()
     try:
         found = storage.read_json(folder / "metrics.json")
-        for number, cells in tables.read(folder / "predictions.csv", {"file": ()}):
+        table = tables.read(folder / "predictions.csv", {"file": ()})
+        texts = table.cells.astype(str)
+        for number, cells in zip(texts.index, texts.to_dict("records"), strict=True):
             if not cells["label"] or not cells["predicted"]:
                 raise ValueError(f"row {number} has no label or no prediction")
             key = (cells["file"], cells.get("start", ""), cells.get("end", ""), cells["speaker"])
             repeats[key] += 1
             rows[*key, repeats[key]] = cells
-        if not rows:
-            raise ValueError("it has no predictions")
         return _Run(str(folder), str(found["protocol"]), list(found["labels"]), rows)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
