@@ -12,6 +12,8 @@ from jaffect.dsp.tiling import Clips
 _ORDER = 18
 _STRONG_PEAK, _SEARCH = 0.4, 0.35
 _LONGEST_SEARCH = 256
+# Without a floor, the predictor spends itself on the empty band of sound recorded at 8 kHz.
+_FLOOR = 1e-3
 
 
 class Excitation(NamedTuple):
@@ -40,7 +42,7 @@ def _skewness(samples: np.ndarray) -> float:
 def _polarities(clips: Clips, residuals: Clips) -> list[int]:
     """A residual is skewed upwards and a flow derivative downwards, unless they are inverted."""
     guides = filters.convolve(clips, [filters.high_pass("ellip", 9, 480)] * len(clips))
-    [rough_sources] = residual.residuals(clips, (_ORDER,), guides)
+    [rough_sources] = residual.residuals(clips, (_ORDER,), guides, _FLOOR)
     pairs = zip(residuals, rough_sources, strict=True)
     return [1 if _skewness(own) >= _skewness(source) else -1 for own, source in pairs]
 
