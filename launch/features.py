@@ -1,4 +1,4 @@
-"""Write the features of recordings, frame by frame."""
+"""Write the features of recordings, by frame or by recording."""
 
 import argparse
 
@@ -8,7 +8,10 @@ from . import shared
 
 
 def define(parser: argparse.ArgumentParser) -> None:
-    about = "spectrogram, spectrogram513, logmel, mfcc, glottal, voice or whisper"
+    about = (
+        "by frame: spectrogram, spectrogram513, logmel, mfcc, glottal, voice or whisper; "
+        "by recording: functionals, IS11, IS13, ComParE, eGeMAPS or whisper_pooled"
+    )
     parser.add_argument("--kind", required=True, help=about)
     shared.input_flags(parser, "an .npz, a .csv or .tsv, or a new folder")
 

@@ -169,3 +169,22 @@ def pieces(stream: Iterator[np.ndarray], size: int, overlap: int = 0) -> Iterato
 def read(source: Source, start: float | None = None, end: float | None = None) -> np.ndarray:
     """All of `blocks` in one array."""
     return np.concatenate([np.zeros(0, np.float32), *blocks(source, start, end)])
+
+
+def stretches(source: Source, times: np.ndarray, channel: int | None = None) -> list[np.ndarray]:
+    """`read` for each of `[stretches, 2]` times, decoding once.
+
+    Each is cut before it is resampled, so no sample outside it has any bearing on it. `channel`
+    picks one of a file's channels, if it has several.
+    """
+    first, last = times.min(), times.max()
+    with contextlib.ExitStack() as stack:
+        if isinstance(source, Samples):
+            rate, raw = source.rate, list(_array_blocks(source, first, last))
+        else:
+            file = stack.enter_context(_opened(source))
+            rate, raw = file.samplerate, list(_file_blocks(file, first, last))
+    sound = np.concatenate(raw) if raw else np.zeros((0, 1), np.float32)
+    mono = sound.mean(axis=1) if channel is None or channel >= sound.shape[1] else sound[:, channel]
+    places = np.rint(times * rate).astype(int) - round(first * rate)
+    return [read(Samples(mono[start:end], rate)) for start, end in places]

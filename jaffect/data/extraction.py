@@ -17,10 +17,12 @@ from jaffect.dsp.framing import SAMPLE_RATE
 from jaffect.errors import BadRecording
 
 PIECE_SECONDS = 20
+SUMMARY_SECONDS = 60
 SHORTEST_SECONDS = 0.1
 _PIECE = PIECE_SECONDS * SAMPLE_RATE
 _GROUP_SAMPLES = 160 * SAMPLE_RATE
 _ROWS_AHEAD = 32
+_SUMMARIES_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,13 +81,15 @@ def for_models(window_seconds: float | None = None) -> Cutter:
 
 def as_recorded(kind: Kind) -> Cutter:
     """Cuts rows into overlapping pieces whose frames, joined, are those of the whole recording."""
+    seconds = SUMMARY_SECONDS if kind.summary else PIECE_SECONDS
+    size, overlap = seconds * SAMPLE_RATE, kind.window - kind.hop
 
     def cut(index: int, row: Row) -> Iterator[Piece]:
         stream = audio.blocks(row.source, row.start, row.end)
-        for k, samples in enumerate(audio.pieces(stream, _PIECE, kind.window - kind.hop)):
+        for k, samples in enumerate(audio.pieces(stream, size, overlap)):
             if problem := too_short(samples, kind.window / SAMPLE_RATE):
                 raise BadRecording(problem)
-            start = (row.start or 0) + k * PIECE_SECONDS
+            start = (row.start or 0) + k * seconds
             yield Piece(index, 0, start, start + len(samples) / SAMPLE_RATE, samples)
 
     return cut
@@ -118,9 +122,29 @@ def decoded(rows: Sequence[Row], cut: Cutter) -> Iterator[Piece]:
             yield from ahead.popleft().result()
 
 
-def groups(rows: Sequence[Row], kind: Kind, cut: Cutter) -> Iterator[list[Piece]]:
-    """Every row's pieces with their features, in order, a few minutes of sound at a time."""
+def _pooled(pieces: list[Piece]) -> Piece:
+    """One piece whose summary is the mean of theirs, weighted by their lengths."""
+    sound = [piece for piece in pieces if piece.data is not None]
+    if not sound:
+        return dataclasses.replace(pieces[0], end=pieces[-1].end)
+    summaries = np.array([piece.data for piece in sound])
+    mean = np.average(summaries, 0, [piece.end - piece.start for piece in sound]).astype("f")
+    return dataclasses.replace(sound[0], start=pieces[0].start, end=pieces[-1].end, data=mean)
 
+
+def groups(rows: Sequence[Row], kind: Kind, cut: Cutter) -> Iterator[list[Piece]]:
+    """Every row's pieces with their features, in order, a few minutes of sound at a time.
+
+    For a kind that is a summary, each row or window is one piece.
+    """
+    found = _groups(rows, kind, cut)
+    if not kind.summary:
+        return found
+    pooled = map(_pooled, by_row(itertools.chain.from_iterable(found)))
+    return iter(lambda: list(itertools.islice(pooled, _SUMMARIES_AT_ONCE)), [])
+
+
+def _groups(rows: Sequence[Row], kind: Kind, cut: Cutter) -> Iterator[list[Piece]]:
     def with_features(pieces: list[Piece]) -> list[Piece]:
         clips = [piece.data for piece in pieces if piece.data is not None]
         features = iter(kind.extract(clips) if clips else [])

@@ -1,4 +1,4 @@
-"""The kinds of frame features, by the names that `--kind` and `config.features` take."""
+"""The kinds of features, by the names that `--kind` and `config.features` take."""
 
 import dataclasses
 import functools
@@ -6,8 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaffect.dsp import framing, spectra
+from jaffect.data import smile
+from jaffect.dsp import framing, functionals, spectra
 from jaffect.errors import InputError
+
+_WHISPER_SAMPLES = 30 * framing.SAMPLE_RATE
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,6 +25,7 @@ class Kind:
       window: the samples that one frame covers.
       hop: the samples between frames.
       version: raise it when the numbers change, so that cached features are not used.
+      summary: a recording has one row, however long. `window` is then the least it may last.
     """
 
     name: str
@@ -31,6 +35,7 @@ class Kind:
     window: int = framing.WINDOW
     hop: int = framing.HOP
     version: int | str = 1
+    summary: bool = False
 
 
 def _spectrum(name: str, front_end: Callable, hz: np.ndarray) -> Kind:
@@ -55,6 +60,30 @@ def _voice(name: str) -> Kind:
     return Kind(name, voice.COLUMNS, voice.voice_features, window=framing.HOP)
 
 
+def _summary(
+    name: str, columns: tuple[str, ...], summarise: Callable[[Sequence[np.ndarray]], np.ndarray]
+) -> Kind:
+    def extract(clips: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return list(summarise(clips)[:, None])
+
+    least = framing.SAMPLE_RATE // 10
+    return Kind(name, columns, extract, window=least, hop=least, summary=True)
+
+
+def _whisper_pooled(model: str) -> Kind:
+    from jaffect.data import whisper
+
+    kind = whisper.means(model or whisper.DEFAULT)
+
+    def summarise(clips: Sequence[np.ndarray]) -> np.ndarray:
+        parts = [np.array_split(clip, -(-len(clip) // _WHISPER_SAMPLES)) for clip in clips]
+        means = iter(kind.extract([part for own in parts for part in own]))
+        return np.array([np.mean([next(means)[0, :-1] for _ in own], axis=0) for own in parts])
+
+    name = f"whisper_pooled:{kind.name.partition(':')[2]}"
+    return dataclasses.replace(_summary(name, kind.columns[:-1], summarise), version=kind.version)
+
+
 KINDS: dict[str, Callable[[str], Kind]] = {
     "spectrogram": lambda name: _spectrogram(name, 128),
     "spectrogram513": lambda name: _spectrogram(name, 513),
@@ -64,16 +93,24 @@ KINDS: dict[str, Callable[[str], Kind]] = {
     ),
     "glottal": _glottal,
     "voice": _voice,
+    "functionals": lambda name: _summary(
+        name, functionals.UTTERANCE.columns, functionals.UTTERANCE
+    ),
+    **dict.fromkeys(smile.SETS, lambda name: _summary(name, *smile.functionals(name))),
 }
 
 
 @functools.cache
 def get(name: str) -> Kind:
+    family, _, model = name.partition(":")
+    if family == "whisper_pooled":
+        return _whisper_pooled(model)
     if name.startswith("whisper"):
         from jaffect.data import whisper  # Other kinds need neither Flax nor a download.
 
         return whisper.frames(name)
+    name = {known.casefold(): known for known in KINDS}.get(name.casefold(), name)
     if name not in KINDS:
-        known = ", ".join([*KINDS, "whisper"])
+        known = ", ".join([*KINDS, "whisper", "whisper_pooled"])
         raise InputError(f"there are no features called {name!r}; choose from {known}")
     return KINDS[name](name)

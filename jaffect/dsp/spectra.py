@@ -39,7 +39,8 @@ def power_spectrum(
     return real**2 + imaginary**2
 
 
-def _triangles(fft_size: int, low: np.ndarray, centre: np.ndarray, high: np.ndarray) -> np.ndarray:
+def triangles(fft_size: int, low: np.ndarray, centre: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """`[FFT bins, filters]`, from each filter's three corners in Hz."""
     hz = np.fft.rfftfreq(fft_size, 1 / SAMPLE_RATE)[:, None]
     return np.maximum(0, np.minimum((hz - low) / (centre - low), (high - hz) / (high - centre)))
 
@@ -74,19 +75,24 @@ def log_spectrogram(signal: ArrayLike, bins: int = 128) -> Array:
     ratio = centres[1] / centres[0]
     low = np.minimum(centres / ratio, centres - spacing)
     high = np.maximum(centres * ratio, centres + spacing)
-    bank = _triangles(fft_size, low, centres, high)
+    bank = triangles(fft_size, low, centres, high)
     return _band_decibels(signal, bank / bank.sum(axis=0))
 
 
 def log_mel(signal: ArrayLike, bands: int = 40, fft_size: int = 512, size: int = WINDOW) -> Array:
     """Mel band power in dB, with filters of equal area: `[..., frames, bands]`."""
     edges = mel_edges(bands)
-    bank = _triangles(fft_size, edges[:-2], edges[1:-1], edges[2:]) * 2 / (edges[2:] - edges[:-2])
+    bank = triangles(fft_size, edges[:-2], edges[1:-1], edges[2:]) * 2 / (edges[2:] - edges[:-2])
     return _band_decibels(signal, bank, size)
 
 
-def mfcc(signal: ArrayLike, coefficients: int = 13, bands: int = 40) -> Array:
-    """The orthonormal DCT-II of `log_mel`: `[..., frames, coefficients]`."""
+def cosine_basis(bands: int, coefficients: int) -> np.ndarray:
+    """`[bands, coefficients]` of the orthonormal DCT-II."""
     order = np.arange(coefficients)
     basis = np.cos(np.pi * (np.arange(bands)[:, None] + 0.5) * order / bands)
-    return _product(log_mel(signal, bands), basis * np.sqrt(np.where(order, 2, 1) / bands))
+    return basis * np.sqrt(np.where(order, 2, 1) / bands)
+
+
+def mfcc(signal: ArrayLike, coefficients: int = 13, bands: int = 40) -> Array:
+    """The cosine transform of `log_mel`: `[..., frames, coefficients]`."""
+    return _product(log_mel(signal, bands), cosine_basis(bands, coefficients))

@@ -1,4 +1,4 @@
-"""Frame features of recordings, as arrays or as files."""
+"""Features of recordings, as arrays or as files."""
 
 import contextlib
 import itertools
@@ -26,8 +26,9 @@ class Features(NamedTuple):
     Attributes:
       file: its name as given.
       status: `ok`, or the reason why it has no frames.
-      values: [frames, columns].
-      times: [frames], each frame's centre in seconds from the start of the file.
+      values: [frames, columns]. A summary, such as `functionals`, is one row.
+      times: [frames], each frame's centre in seconds from the start of the file; for a
+        summary, where it starts.
       columns: the features' names.
     """
 
@@ -63,7 +64,7 @@ def _extract(rows: Sequence[Row], kind: kinds.Kind) -> Iterator[Features]:
     for index, pieces in by_row:
         status, values = _joined(pieces, len(kind.columns))
         centres = (np.arange(len(values)) * kind.hop + kind.window / 2) / SAMPLE_RATE
-        row = rows[index]
+        row, centres = rows[index], centres * (not kind.summary)
         yield Features(row.file, status, values, (row.start or 0) + centres, kind.columns)
 
 
@@ -76,6 +77,27 @@ def _tables(recording: Features) -> Iterator[pd.DataFrame]:
         part.insert(0, "status", recording.status)
         part.insert(0, "file", recording.file)
         yield part
+
+
+def _write_summaries(output: Path, rows: Sequence[Row], kind: kinds.Kind) -> pd.DataFrame:
+    """One row for each recording, with NaN for a bad one."""
+    values, statuses = np.full((len(rows), len(kind.columns)), np.nan, np.float32), []
+    for own, recording in zip(values, _extract(rows, kind), strict=True):
+        statuses.append(recording.status)
+        if len(recording.values):
+            own[:] = recording.values[0]
+    index = pd.DataFrame({"file": [row.file for row in rows]})
+    if any(row.start is not None or row.end is not None for row in rows):
+        index[["start", "end"]] = np.array([(row.start, row.end) for row in rows], float)
+    index["status"] = statuses
+    if output.suffix.lower() == ".npz":
+        named = [(str(name), np.array(list(column))) for name, column in index.items()]
+        storage.write_arrays(
+            output, [*named, ("features", values), ("columns", np.array(kind.columns))]
+        )
+    else:
+        tables.write(output, pd.concat([index, pd.DataFrame(values, columns=kind.columns)], axis=1))
+    return index
 
 
 def _array_names(rows: Sequence[Row]) -> list[str]:
@@ -134,10 +156,10 @@ def features(
     sample_rate: float | None = None,
     output: storage.PathLike | None = None,
 ) -> list[Features] | pd.DataFrame:
-    """Computes frame features of recordings as they are: not trimmed, and at their own level.
+    """Computes features of recordings as they are: not trimmed, and at their own level.
 
     Args:
-      kind: such as `spectrogram`, `spectrogram513`, `logmel` or `mfcc`.
+      kind: such as `spectrogram` or `mfcc` by frame; `functionals` or `IS13` by recording.
       inputs: files, folders, manifests or arrays.
       sample_rate: of the arrays, in Hz.
       output: an `.npz`, a `.csv` or `.tsv`, or a new folder, to stream the features into.
@@ -150,4 +172,5 @@ def features(
     if output is None:
         return list(_extract(rows, front_end))
     sources.check_output(output, inputs, (".npz", ".csv", ".tsv", ""))
-    return _write(Path(output), rows, front_end)
+    write = _write_summaries if front_end.summary and Path(output).suffix else _write
+    return write(Path(output), rows, front_end)
