@@ -74,14 +74,38 @@ def test_bad_arrays_get_a_reason(array, rate, reason):
         audio.read(audio.Samples(array, rate))
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.aiff", "a.sph", "a.ogg"])
-def test_a_cut_off_file_is_corrupt(tmp_path, name):
-    path, container = tmp_path / name, {"a.sph": "NIST"}.get(name)
+@pytest.mark.parametrize("kind", ["wav", "flac", "aiff", "sph", "ogg", "mp3", "w64", "rf64", "au"])
+def test_a_cut_off_file_is_corrupt(tmp_path, kind):
+    path, container = tmp_path / f"a.{kind}", {"sph": "NIST"}.get(kind)
     noise = np.random.default_rng(0).normal(0, 0.1, 80000)
     soundfile.write(path, noise, 16000, format=container)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(BadRecording, match="corrupt"):
         audio.read(path)
+
+
+def test_an_mp3_is_cut_off_only_if_it_states_its_length(tmp_path):
+    path, tag = tmp_path / "a.mp3", b"ID3\3\0\0\0\0\1\0" + bytes(128)
+    soundfile.write(path, tones(16000), 16000, bitrate_mode="CONSTANT", compression_level=0.5)
+    whole = path.read_bytes()
+    path.write_bytes(tag + whole[: len(whole) // 2])
+    with pytest.raises(BadRecording, match="cut off"):
+        audio.read(path)
+    path.write_bytes(tag + whole.replace(b"Info", bytes(4)))
+    assert len(audio.read(path)) >= len(tones(16000))
+
+
+@pytest.mark.parametrize(
+    ("start", "way_out"),
+    [
+        (b"NIST_1A\n   1024\nsample_coding -s27 ulaw,embedded-shorten-v2.00\n", "sph2pipe"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    ],
+)
+def test_files_that_corpora_come_with_name_their_remedy(tmp_path, start, way_out):
+    (tmp_path / "a.wav").write_bytes(start.ljust(2048))
+    with pytest.raises(BadRecording, match=way_out):
+        audio.read(tmp_path / "a.wav")
 
 
 def test_a_wav_written_to_a_pipe_is_whole(tmp_path):

@@ -15,7 +15,7 @@ from jaffect.errors import InputError
 
 LARGEST_BYTES = 16 << 30
 # What zipfile and NumPy raise for damaged bytes.
-DAMAGE = (
+_DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     tokenize.TokenError,
@@ -23,6 +23,7 @@ DAMAGE = (
     RuntimeError,
     SyntaxError,
     ValueError,
+    OSError,
 )
 
 
@@ -32,9 +33,9 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} {'is a folder' if path.is_dir() else 'does not exist'}")
     try:
         yield
-    except InputError:
+    except (InputError, PermissionError):
         raise
-    except DAMAGE as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is damaged, or was not written by NumPy ({error})") from error
 
 
@@ -53,6 +54,7 @@ def _array(file: IO[bytes], size: int, name: str) -> np.ndarray:
         raise InputError(f"{name} is cut off: its shape is {shape}, and it has {size} bytes")
     file.seek(0)
     array = format.read_array(file, allow_pickle=False)
+    file.read()  # A zip entry's checksum is tested at its end.
     if dtype.kind == "S":
         return np.strings.decode(array, "utf-8")
     return array.astype(dtype.newbyteorder("="), copy=False)

@@ -25,6 +25,10 @@ _BLOCK = 1 << 18
 _MOST_ARRAY_CHANNELS = 8
 _END_TOLERANCE_SECONDS = 0.1
 _UNKNOWN_LENGTH = 1 << 62
+_EXPLANATIONS = {
+    b"embedded-shorten": "SPHERE compressed with shorten; convert it with `sph2pipe -f wav`",
+    b"git-lfs": "a Git LFS pointer; fetch the sound with `git lfs pull`",
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,6 +37,10 @@ class Samples:
 
     array: np.ndarray
     rate: float
+
+
+class FirstChannel(type(Path())):  # type: ignore[misc]
+    """A file whose other channels hold no speech, but such signals as an electroglottograph's."""
 
 
 Source = Path | Samples
@@ -81,10 +89,20 @@ def _is_cut_off(file: _Stream) -> bool:
         with open(file.name, "rb") as raw:
             count = re.search(rb"sample_count -i (\d+)", raw.read(1024))
         return bool(count and int(count[1]) > file.frames * file.channels)
-    if sizes := re.search(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", log, re.M):
+    chunk = {"W64": "riff", "RF64": "Riff size", "AU": "Data Size"}.get(file.format, "data|SSND")
+    if sizes := re.search(rf"^\s*(?:{chunk}) +: (\d+) \(should be (\d+)\)", log, re.M):
         # Programs that write to a pipe leave a size near 2 or 4 GB, which is no damage.
         return int(sizes[2]) + 8 < int(sizes[1]) < 0x7F000000
     return "lacks an end-of-stream bit" in log and "Junk after the last page" in log
+
+
+def _is_estimate(file: _Stream) -> bool:
+    """Whether an MP3 lacks the first frame in which encoders state its length."""
+    with open(file.name, "rb") as raw:
+        tag = raw.read(10)
+        size = sum(byte << 7 * i for i, byte in enumerate(reversed(tag[6:])))
+        raw.seek(10 + size if tag.startswith(b"ID3") else 0)
+        return not re.search(rb"Xing|Info", raw.read(64))
 
 
 def _file_blocks(file: _Stream, start: float | None, end: float | None) -> Iterator[np.ndarray]:
@@ -96,7 +114,8 @@ def _file_blocks(file: _Stream, start: float | None, end: float | None) -> Itera
     while at < last:
         block = file.read(min(_BLOCK, last - at), dtype="float32", always_2d=True)
         if not len(block):
-            if file.format == "MP3" or last >= _UNKNOWN_LENGTH:  # Their length is an estimate.
+            near = last - at < _END_TOLERANCE_SECONDS * file.samplerate
+            if last >= _UNKNOWN_LENGTH or (file.format == "MP3" and (near or _is_estimate(file))):
                 return
             raise BadRecording(f"corrupt: cut off after {at / file.samplerate:.2f} s")
         at += len(block)
@@ -113,6 +132,11 @@ def _opened(path: Path) -> Iterator[_Stream]:
         with _Stream(path) as file:
             yield file
     except soundfile.LibsndfileError as error:
+        with path.open("rb") as raw:
+            start = raw.read(1024)
+        for sign, reason in _EXPLANATIONS.items():
+            if sign in start:
+                raise BadRecording(f"unsupported format: {reason}") from error
         raise BadRecording(f"corrupt or unsupported: {error.error_string}") from error
     except TypeError as error:  # soundfile's answer to a `.raw` name.
         raise BadRecording("unsupported format: raw samples have no header") from error
@@ -134,7 +158,7 @@ def blocks(
             rate, raw = file.samplerate, _file_blocks(file, start, end)
         resampler = None
         for block in raw:
-            channels = block.shape[1]
+            channels = 1 if isinstance(source, FirstChannel) else block.shape[1]
             mono = block[:, 0] if channels == 1 else block @ np.full(channels, 1 / channels, "f")
             if not np.isfinite(mono).all():
                 raise BadRecording("not finite: the sound has NaN or infinite samples")

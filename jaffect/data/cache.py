@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import zipfile
 from collections.abc import Sequence
 from concurrent import futures
 from pathlib import Path
@@ -11,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from jaffect import storage
+from jaffect.data import archives, audio
 from jaffect.data.kinds import Kind
 from jaffect.data.manifest import Row
+from jaffect.errors import InputError
 
 # Raise this when decoding, cutting or `levels.standardise` changes what front ends are given.
 _VERSION = 1
@@ -26,13 +27,19 @@ def _file_digest(path: Path) -> str:
         return ""
 
 
+def _channel(row: Row) -> str:
+    return " first" if isinstance(row.source, audio.FirstChannel) else ""
+
+
 def digests(rows: Sequence[Row]) -> list[str]:
     """Identifies each row's sound by its file's bytes and its times; empty if it has no file."""
     files = list({row.source for row in rows if isinstance(row.source, Path)})
     with futures.ThreadPoolExecutor() as pool:
         contents: dict[object, str] = dict(zip(files, pool.map(_file_digest, files), strict=True))
     return [
-        hashlib.sha256(f"{content} {row.start or 0.0} {row.end}".encode()).hexdigest()[:24]
+        hashlib.sha256(
+            f"{content} {row.start or 0.0} {row.end}{_channel(row)}".encode()
+        ).hexdigest()[:24]
         if (content := contents.get(row.source)) and not row.problem
         else ""
         for row in rows
@@ -56,9 +63,8 @@ def _entry(kind: Kind, digest: str) -> Path:
 def load(kind: Kind, digest: str) -> list[np.ndarray] | None:
     """A row's pieces; None if they are not there or fail their checksum."""
     try:
-        with _entry(kind, digest).open("rb") as file, np.load(file) as entry:
-            return [entry[name] for name in entry.files] or None
-    except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        return list(archives.read(_entry(kind, digest)).values()) or None
+    except (OSError, InputError):
         return None
 
 

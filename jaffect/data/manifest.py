@@ -62,6 +62,8 @@ def rows(table: tables.Table) -> list[Row]:
     )
     path, label, split, found = table.files(), table.labels("label"), table.splits(), []
     known = table.text("problem") if table.corpus else np.full(len(table), "", object)
+    if table.facts.get("first_channel"):
+        path = [audio.FirstChannel(one) for one in path]
     for i in range(len(table)):
         start, end, problem = _times(starts[i], ends[i])
         problem = problem or known[i] or ("" if file[i] else "missing: the `file` cell is empty")

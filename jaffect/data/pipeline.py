@@ -15,7 +15,7 @@ _AHEAD = 8
 
 
 @functools.cache
-def _tensorflow() -> Any:
+def tensorflow() -> Any:
     """TensorFlow, kept off the accelerators. It takes seconds to import, so only training does."""
     # It reads these once, and otherwise prints notices about kernels and GPUs that it will not use.
     with mock.patch.dict(os.environ, TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0"):
@@ -31,7 +31,7 @@ def stream(batch_at: Callable[[int], Batch], steps: int) -> Callable[[int], Iter
     """A stage's `batches`: `batch_at(step)` for each step from a given one up to `steps`."""
 
     def batches(first: int) -> Iterator[Batch]:
-        tf, example = _tensorflow(), batch_at(first)
+        tf, example = tensorflow(), batch_at(first)
         types = [tf.as_dtype(array.dtype) for array in example.values()]
 
         def arrays(step: np.ndarray) -> list[np.ndarray]:

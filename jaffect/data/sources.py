@@ -2,14 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from jaffect.data import audio, corpora, manifest, tables
+from jaffect.data import audio, corpora, manifest, tables, tfds
 from jaffect.data.manifest import Row
 from jaffect.errors import InputError
 from jaffect.storage import PathLike
@@ -40,9 +41,11 @@ def _path(source: PathLike | pd.DataFrame) -> Path:
         return stand_in
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a source is a path or a DataFrame, not a {type(source).__name__}")
+    if isinstance(source, str) and source.startswith(tfds.PREFIX):
+        return tfds.folder(source)
     before, _, after = os.fspath(source).rpartition(":")
     path, folder = Path(source).expanduser(), Path(before).expanduser()
-    if before and after.isalnum() and folder.is_dir() and not path.exists():
+    if before and re.fullmatch(r"[\w.-]+", after) and folder.is_dir() and not path.exists():
         (part := _Subset(folder)).subset = after.lower()
         return part
     return path
@@ -50,8 +53,9 @@ def _path(source: PathLike | pd.DataFrame) -> Path:
 
 def paths(sources: Sources) -> list[Path]:
     """A path for each source. Pass it on as it is: it may carry a DataFrame or a subset's name."""
-    single = isinstance(sources, str | os.PathLike | pd.DataFrame)
-    if not (found := [_path(source) for source in ([sources] if single else sources)]):
+    many = isinstance(sources, Iterable) and not isinstance(sources, str | pd.DataFrame)
+    listed: Any = sources if many else [sources]
+    if not (found := [_path(source) for source in listed]):
         raise InputError("no data was given")
     return found
 

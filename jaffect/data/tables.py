@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from jaffect import storage
 from jaffect.data import gathering, grids
@@ -167,7 +168,10 @@ def from_frame(
     frame = frame if frame.index.dtype.kind in "iu" else frame.reset_index(drop=True)
     texts = {}
     for column, dtype in frame.dtypes.items():
-        if dtype.kind not in "fiu":
+        if isinstance(dtype, pd.StringDtype):
+            own = pa.array(frame[column]).cast(pa.large_string()).fill_null("")
+            texts[column] = gathering.strings(pa.chunked_array(pc.utf8_trim_whitespace(own)).chunks)
+        elif dtype.kind not in "fiu":
             try:
                 codes, values = pd.factorize(frame[column])
             except TypeError:

@@ -63,7 +63,20 @@ class Tree:
         raise InputError(f"{self.folder} lacks {what}")
 
     def lines(self, file: str | Path) -> list[str]:
-        return tables.read_text(self.folder / file).split("\n")
+        return tables.read_text(file if isinstance(file, Path) else self.folder / file).split("\n")
+
+    def parse(
+        self, file: str | Path, line: re.Pattern[str], form: str, only: str = r"\s*\S"
+    ) -> list[re.Match[str]]:
+        """Matches the lines that begin like `only`. One that is not of `form` is an error."""
+        found, wanted = [], re.compile(only).match
+        for number, text in enumerate(self.lines(file), 1):
+            if wanted(text):
+                if not (match := line.fullmatch(text)):
+                    where = f"{Path(file).name}, line {number}"
+                    raise InputError(f"{where}: expected `{form}`, and found {text[:80]!r}")
+                found.append(match)
+        return found
 
     def note(self, sentence: str) -> None:
         self.notes.append(sentence)
