@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jaffect.errors import InputError
 
 if TYPE_CHECKING:
-    from jaffect.tasks.api import evaluate, load, train
+    from jaffect.tasks.api import evaluate, join_hosts, load, train
     from jaffect.tasks.compare import compare
     from jaffect.tasks.demo import demo
     from jaffect.tasks.features import features
@@ -23,6 +23,7 @@ __all__ = [
     "evaluate",
     "features",
     "inverse_filter",
+    "join_hosts",
     "load",
     "train",
 ]
@@ -33,6 +34,7 @@ _HOMES = {
     "evaluate": "api",
     "features": "features",
     "inverse_filter": "glottal",
+    "join_hosts": "api",
     "load": "api",
     "train": "api",
 }

@@ -162,3 +162,18 @@ def test_map_rows_splits_every_leaf_when_nothing_is_shared():
     a, b = np.arange(7.0), np.ones((7, 2))
     found = engine.map_rows(lambda _, batch: batch["a"] + batch["b"].sum(1))(None, {"a": a, "b": b})
     np.testing.assert_array_equal(found, a + 2)
+
+
+def test_bfloat16_reaches_the_step_alone_and_still_learns(reference):
+    seen, usual = [], engine.gradient_step(loss, optimizer)
+
+    def step(*arguments):
+        seen.append(str(jax.make_jaxpr(jnp.dot)(np.eye(2), np.eye(2))))
+        return usual(*arguments)
+
+    with engine.precision("bfloat16"):
+        rounded = train(layout=ONE_DEVICE, step=step).state.params["w"]
+        assert "BF16" not in str(jax.make_jaxpr(jnp.dot)(np.eye(2), np.eye(2)))
+    assert "BF16_BF16_F32" in seen[0]
+    assert rounded.dtype == np.float32
+    np.testing.assert_allclose(rounded, reference.state.params["w"], atol=0.03)

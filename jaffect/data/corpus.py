@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from jaffect.data import cache, extraction
 from jaffect.data.batches import Clips
 from jaffect.data.kinds import Kind
 from jaffect.data.manifest import Row
+from jaffect.engine import hosts
 from jaffect.errors import refuse_rows
 
 
@@ -27,6 +28,25 @@ def conflicts(rows: Sequence[Row], digests: Sequence[str]) -> dict[int, str]:
     return found
 
 
+def _extracted(
+    rows: Sequence[Row], digests: Sequence[str], kind: Kind, chosen: Sequence[int]
+) -> Iterator[tuple[int, str, list[np.ndarray]]]:
+    """Each chosen row's index, status and features, from the cache if they are there."""
+    uncached = []
+    for i in chosen:
+        if digests[i] and (cached := cache.load(kind, digests[i])):
+            yield i, "ok", cached
+        else:
+            uncached.append(i)
+    groups = extraction.groups([rows[i] for i in uncached], kind, extraction.for_models())
+    results = extraction.by_row(itertools.chain.from_iterable(groups))
+    for i, pieces in zip(uncached, results, strict=True):
+        features = [piece.data for piece in pieces if piece.data is not None]
+        if (status := extraction.status(pieces)) == "ok":
+            cache.store(kind, digests[i], features)
+        yield i, status, features
+
+
 def load(
     rows: Sequence[Row], digests: Sequence[str], kind: Kind, problems: Mapping[int, str]
 ) -> Clips:
@@ -42,31 +62,19 @@ def load(
       InputError: listing those problems and all other bad rows at once.
     """
     problems, index, end = dict(problems), [], 0
+    if hosts.count() > 1:  # Each fills a share of the cache, which the others may see too.
+        for _ in _extracted(rows, digests, kind, range(hosts.index(), len(rows), hosts.count())):
+            pass
+        hosts.wait()
     with tempfile.TemporaryFile() as file:
-
-        def add(row: int, pieces: Sequence[np.ndarray]) -> None:
-            nonlocal end
-            for piece in pieces:
-                file.write(np.ascontiguousarray(piece, np.float32).data)
-                index.append((row, end, len(piece)))
-                end += len(piece)
-
-        uncached = []
-        for i, digest in enumerate(digests):
-            if digest and (cached := cache.load(kind, digest)):
-                add(i, cached)
-            else:
-                uncached.append(i)
-        groups = extraction.groups([rows[i] for i in uncached], kind, extraction.for_models())
-        results = extraction.by_row(itertools.chain.from_iterable(groups))
-        for i, pieces in zip(uncached, results, strict=True):
-            if (status := extraction.status(pieces)) != "ok":
+        for i, status, pieces in _extracted(rows, digests, kind, range(len(rows))):
+            if status != "ok":
                 relative = status.startswith("missing: the file") and rows[i].listed
                 problems[i] = status + (" (paths are relative to the manifest)" if relative else "")
-                continue
-            features = [piece.data for piece in pieces if piece.data is not None]
-            cache.store(kind, digests[i], features)
-            add(i, features)
+            for piece in pieces:
+                file.write(np.ascontiguousarray(piece, np.float32).data)
+                index.append((i, end, len(piece)))
+                end += len(piece)
         refuse_rows([f"{rows[i].where}: {rows[i].file}: {problems[i]}" for i in sorted(problems)])
         file.flush()
         frames = np.memmap(file, np.float32, "r", shape=(end, len(kind.columns)))

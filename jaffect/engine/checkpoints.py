@@ -2,28 +2,37 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 
+from jaffect.engine import hosts
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
 
 
-def save(folder: Path, tree: Tree) -> None:
-    """Writes `tree` to a new folder, which appears only when it is whole."""
+def _checkpointer(handler: str) -> Any:
+    """One that waits for no other host."""
     import orbax.checkpoint as ocp  # Takes a second, which runs without checkpoints are spared.
 
-    with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+    host = hosts.index()
+    alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(host, {host}, f"{host}")}
+    return ocp.Checkpointer(getattr(ocp, handler)(**alone), **alone)
+
+
+def save(folder: Path, tree: Tree) -> None:
+    """Writes `tree` to a new folder, which appears only when it is whole."""
+    if hosts.index():  # Every host has the whole tree, and the first writes it.
+        return
+    with _checkpointer("StandardCheckpointHandler") as checkpointer:
         checkpointer.save(folder.resolve(), jax.tree.map(np.asarray, tree))
 
 
 def restore(folder: Path, like: Tree = None) -> Tree:
     """Reads a tree of NumPy arrays: nested dicts, or in the structure of `like`."""
-    import orbax.checkpoint as ocp
-
     try:
-        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
+        with _checkpointer("PyTreeCheckpointHandler") as checkpointer:
             return checkpointer.restore(folder.resolve(), item=like)
     except Exception as error:  # Orbax reports damage with many types, among them `Exception`.
         raise InputError(f"{folder} is damaged or is not a checkpoint ({error})") from error
@@ -41,6 +50,13 @@ def save_step(folder: Path, step: int, tree: Tree) -> None:
 
 
 def restore_latest(folder: Path, like: Tree) -> tuple[int, Tree]:
-    """The last saved step and its tree; `(0, like)` if there is none."""
-    steps = _steps(folder)
-    return (steps[-1], restore(folder / str(steps[-1]), like)) if steps else (0, like)
+    """The first host's last saved step and its tree; `(0, like)` if there is none."""
+    found = [like]
+
+    def read() -> int:
+        if step := max(_steps(folder), default=0):
+            found.append(restore(folder / str(step), like))
+        return step
+
+    step = hosts.from_first(read)
+    return step, hosts.agreed(found[-1]) if step else like

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import dataclasses
+import functools
 import os
 import platform
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 
 from jaffect import storage
+from jaffect.engine import hosts
 
 Tree = Any
 
@@ -73,7 +75,7 @@ class Layout:
 
     Attributes:
       members: how many models train together.
-      devices: how many devices they use.
+      devices: how many devices they use, over all hosts.
       spread: each device takes some members and whole batches, and needs no communication.
         Otherwise each takes all members and a share of every batch.
       chunk: how many of a device's members run at once, under `vmap`.
@@ -86,10 +88,12 @@ class Layout:
 
     @classmethod
     def plan(cls, members: int, rows: int, most_at_once: int) -> "Layout":
-        """The fastest layout for this host's devices."""
-        available, on_cpu = jax.local_device_count(), jax.default_backend() == "cpu"
+        """The fastest layout for the devices."""
+        available, on_cpu = jax.device_count(), jax.default_backend() == "cpu"
         spread = members >= (2 if on_cpu else available)
         devices = min(available, members if spread else max(1, rows // _LEAST_ROWS))
+        if hosts.count() > 1:  # Every host must take part, with as many devices as the others.
+            spread, devices = members >= available, available
         local = -(-members // devices) if spread else members
         # A CPU core is already full with one member, and loses its cache to several.
         chunks = local if on_cpu else -(-local // most_at_once)
@@ -99,8 +103,13 @@ class Layout:
     def _axis(self) -> str:
         return "members" if self.spread else _ROWS
 
+    @property
+    def _local(self) -> int:
+        return self.devices // hosts.count()
+
     def scatter(self, tree: Tree, member_axis: int | None, row_axis: int | None = None) -> Tree:
-        """Gives each array a leading device axis. Added members and rows are zero."""
+        """Gives each array a leading axis of this host's devices. Added members and rows are 0."""
+        own = slice(hosts.index() * self._local, (hosts.index() + 1) * self._local)
 
         def one(array: np.ndarray) -> np.ndarray:
             array = np.asarray(array)
@@ -114,10 +123,12 @@ class Layout:
             shape = (self.devices, *array.shape)
             return array.reshape(shape) if self.devices == 1 else np.broadcast_to(array, shape)
 
-        return jax.tree.map(one, tree)
+        return jax.tree.map(lambda array: one(array)[own], tree)
 
     def gather(self, tree: Tree, rows: int | None = None) -> Tree:
-        """Brings `[members, ...]` arrays, or `[members, rows, ...]` arrays, back to the host."""
+        """Brings `[members, ...]` arrays, or `[members, rows, ...]` arrays, back to every host."""
+        tree = jax.device_get(tree)
+        tree = hosts.joined(tree) if self.spread or rows is not None else tree
 
         def one(array: np.ndarray) -> np.ndarray:
             if self.spread:
@@ -125,11 +136,11 @@ class Layout:
             return (array[0] if rows is None else _join(array, 1, rows))[: self.members]
 
         # A copy: on a CPU the fetched array can share a buffer that the next call donates.
-        return jax.tree.map(lambda array: one(np.array(array)), jax.device_get(tree))
+        return jax.tree.map(lambda array: one(np.array(array)), tree)
 
     def place(self, tree: Tree) -> Tree:
         """Starts moving scattered arrays onto their devices, in the form that `pmap` returns."""
-        mesh = jax.sharding.Mesh(jax.local_devices()[: self.devices], (self._axis,))
+        mesh = jax.sharding.Mesh(jax.local_devices()[: self._local], (self._axis,))
         return jax.device_put(tree, jax.NamedSharding(mesh, jax.P(self._axis)))
 
     def parallel(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
@@ -141,18 +152,25 @@ class Layout:
 
 
 def map_rows(function: Callable[[Tree, Tree], Tree]) -> Callable[[Tree, Tree], Tree]:
-    """Compiles `function(shared, batch)` to run with the batch's rows split over the devices.
+    """Compiles `function(shared, batch)` with the batch's rows split over this host's devices.
 
     Keep the result and call it again: it compiles once for each batch shape. It takes and returns
     NumPy arrays whose leading axis is rows.
     """
+
     # JAX 0.10 misplaces `in_axes` when an argument has no leaves, so `shared` gets a spare one.
-    parallel = jax.pmap(lambda shared, batch: function(shared[0], batch), in_axes=(None, 0))
+    def on_device(shared: Tree, batch: Tree) -> Tree:
+        return function(shared[0], batch)
+
+    @functools.cache
+    def parallel(devices: int) -> Callable[[Tree, Tree], Tree]:
+        return jax.pmap(on_device, in_axes=(None, 0), devices=jax.local_devices()[:devices])
 
     def call(shared: Tree, batch: Tree) -> Tree:
         rows = len(jax.tree.leaves(batch)[0])
         devices = min(jax.local_device_count(), rows)
-        result = parallel((shared, 0), jax.tree.map(lambda x: _split(x, 0, devices), batch))
+        parts = jax.tree.map(lambda x: _split(x, 0, devices), batch)
+        result = parallel(devices)((shared, 0), parts)
         return jax.tree.map(lambda x: _join(x, 0, rows), jax.device_get(result))
 
     return call

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaffect.engine import checkpoints
+from jaffect.engine import checkpoints, hosts
 from jaffect.engine.devices import Layout, Tree
 from jaffect.engine.program import Members, Program
 from jaffect.engine.progress import Progress
@@ -132,7 +132,8 @@ def run(
         for sent in program.feed(calls):
             running.append((step, step + sent.steps, program.advance(sent, step, active)))
             step += sent.steps
-            save = folder and time.monotonic() - saved_at >= stage.checkpoint_seconds
+            due = np.bool_(time.monotonic() - saved_at >= stage.checkpoint_seconds)
+            save = folder and hosts.agreed(due)
             pause = save or step in validation_steps
             # One call stays in flight, so that the devices work while the next is prepared.
             while len(running) > (0 if pause else 1):
@@ -181,6 +182,7 @@ def _validated(
     """Scores the members, and keeps the state of those that should be kept."""
     active = active & (outcome.diverged_at < 0)
     scores = np.where(active, stage.validate(state) if stage.validate else np.nan, np.nan)
+    scores = hosts.agreed(scores)  # Hosts that differed by rounding would stop apart.
     outcome.validations[stage.validation_steps.index(step)] = scores
     progress.log("validation", step, scores)
     scores = np.where(np.isnan(scores), np.inf, scores).astype(np.float32)

@@ -1,5 +1,7 @@
 """The compiled part of the loop: several steps for all members in one call."""
 
+import contextlib
+import contextvars
 from collections.abc import Iterator
 from concurrent import futures
 from typing import NamedTuple
@@ -11,6 +13,19 @@ from jax import Array, lax
 
 from jaffect.engine.devices import Layout, Tree
 from jaffect.engine.steps import Batch, Step
+
+PRECISIONS = {"float32": None, "bfloat16": "BF16_BF16_F32"}
+_precision = contextvars.ContextVar("precision", default="float32")
+
+
+@contextlib.contextmanager
+def precision(name: str) -> Iterator[None]:
+    """The inputs of training steps' matrix products. Weights, sums and all else stay float32."""
+    before = _precision.set(name)
+    try:
+        yield
+    finally:
+        _precision.reset(before)
 
 
 class Members(NamedTuple):
@@ -34,6 +49,8 @@ class Program:
     def __init__(
         self, step: Step, layout: Layout, members: Members, constants: Tree, steps_per_call: int
     ) -> None:
+        if algorithm := PRECISIONS[_precision.get()]:
+            step = jax.default_matmul_precision(algorithm)(step)
         self._step, self._layout, self._steps_per_call = step, layout, steps_per_call
         self._carry_rows = next((leaf.shape[1] for leaf in jax.tree.leaves(members.carry)), None)
         scattered = Members(

@@ -8,13 +8,16 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
+from jaffect.engine import hosts
+
 
 class Progress:
-    """Reports one stage. With no `logs` folder it is silent."""
+    """Reports one stage. With no `logs` folder, and on all hosts but the first, it is silent."""
 
     def __init__(
         self, stage: str, step: int, steps: int, members: Sequence[str], logs: Path | None
     ) -> None:
+        logs = None if hosts.index() else logs
         self._stage, self._members, self._writer = stage, members, None
         self._bar = tqdm(
             desc=stage,

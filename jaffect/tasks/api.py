@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
@@ -43,7 +44,31 @@ def train(
     """
     resolved = settings.resolve(config, quick, overrides)
     engine.configure()
-    return _task(resolved.task).train(resolved, sources.paths(data), Path(workdir).expanduser())
+    task, folder = _task(resolved.task), Path(workdir).expanduser()
+    precision = resolved.get("precision", "float32")
+    settings.one_of({"precision": precision}, "precision", engine.PRECISIONS)
+    with tempfile.TemporaryDirectory() as scratch, engine.precision(precision):
+        own = Path(scratch) if engine.hosts.index() else folder  # Only the first's files are kept.
+        return Result(folder, task.train(resolved, sources.paths(data), own).metrics)
+
+
+def join_hosts(
+    coordinator: str | None = None,
+    hosts: int | None = None,
+    host: int | None = None,
+    *,
+    cluster: str | None = None,
+) -> None:
+    """Lets `train` use several hosts, which all make the same calls. Call it before JAX first runs.
+
+    Args:
+      coordinator: the first host's `ADDRESS:PORT`.
+      hosts: how many processes take part.
+      host: this one's number, from 0.
+      cluster: a scheduler that tells JAX those three, such as `slurm`. No other is probed.
+    """
+    engine.configure()
+    engine.hosts.join(coordinator, hosts, host, cluster)
 
 
 def load(model: PathLike) -> Any:

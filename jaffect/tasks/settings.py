@@ -87,6 +87,8 @@ def resolve(
     if "task" not in tree:
         raise InputError("the config has no `task`; start from a shipped config's get_config()")
     recipes, quick_form = {"default": {}} | tree.pop("recipes", {}), tree.pop("quick", {})
+    if "precision" in overrides:  # Every config takes it.
+        tree.setdefault("precision", "float32")
     resolved = ConfigDict(tree)
     recipe = overrides.get("recipe", tree.get("recipe", "default"))
     one_of({"recipe": recipe}, "recipe", recipes)

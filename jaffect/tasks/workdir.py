@@ -12,9 +12,11 @@ from typing import Any
 
 import filelock
 import jax
+import numpy as np
 
 import jaffect
 from jaffect import storage
+from jaffect.engine import hosts
 from jaffect.errors import InputError
 from jaffect.tasks import settings
 
@@ -110,10 +112,19 @@ def run_once(
     Raises:
       InputError: if another run is there, finished or not, or is using the folder now.
     """
-    with _claim(workdir, identity, sources):
-        needed = ["metrics.json", "report.html", *(["model"] if splits is not None else [])]
-        if not all((workdir / name).exists() for name in needed):
+    needed = ["metrics.json", "report.html", *(["model"] if splits is not None else [])]
+    ours = json.loads(json.dumps(identity))
+    with contextlib.ExitStack() as held:
+
+        def finished() -> bool:
+            held.enter_context(_claim(workdir, identity, sources))
+            return all((workdir / name).exists() for name in needed)
+
+        if hosts.joined(np.array([hosts.from_first(lambda: ours) != ours])).any():
+            raise InputError("the hosts were given different settings or data")
+        if not hosts.from_first(finished):
             if splits is not None:
                 storage.write_json(workdir / "splits.json", splits)
             storage.write_json(workdir / "metrics.json", work())
-        return Result(workdir, storage.read_json(workdir / "metrics.json"))
+        metrics = hosts.from_first(lambda: storage.read_json(workdir / "metrics.json"))
+    return Result(workdir, metrics)

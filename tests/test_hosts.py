@@ -1,0 +1,79 @@
+"""Two processes on the loopback interface give the result of one."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import test_engine
+
+import jaffect
+from jaffect.data import synthetic
+from jaffect.tasks import saved
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def both(job, folder, devices, slurm=False):
+        with socket.create_server(("localhost", 0)) as probe:
+            port = probe.getsockname()[1]
+        for host in range(2):
+            own = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+            if slurm:
+                own |= {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "localhost"}
+                own |= {"SLURM_NTASKS": "2", "SLURM_PROCID": f"{host}", "SLURM_LOCALID": f"{host}"}
+            words = [sys.executable, Path(__file__).with_name("host.py"), job, folder, port, host]
+            options = {"env": os.environ | own, "stdout": subprocess.PIPE, "text": True}
+            started.append(subprocess.Popen(list(map(str, words)), **options))
+        return started[-2:]
+
+    yield both
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_a_killed_host_loses_only_the_steps_since_the_last_checkpoint(start, tmp_path):
+    survivor, killed = start("die", tmp_path, 2)
+    assert killed.wait(200) == 9
+    survivor.kill()
+    survivor.wait()
+    last = max(int(path.name) for path in tmp_path.glob("checkpoints/fit/*") if path.name.isdigit())
+    assert [host.wait(200) for host in start("live", tmp_path, 2, slurm=True)] == [0, 0]
+    alone = test_engine.train(layout=test_engine.ONE_DEVICE).state.params["w"]
+    for host in range(2):
+        assert 8 <= int((tmp_path / f"first-{host}").read_text()) == last < 30
+        shared, spread = np.load(tmp_path / f"weights-{host}.npz").values()
+        np.testing.assert_allclose(shared, alone, atol=1e-5)
+        np.testing.assert_allclose(spread, alone[[0, 1, 2, 0, 1]], atol=1e-5)
+
+
+def test_tasks_train_the_same_on_two_hosts(start, tmp_path):
+    speech = synthetic.write_corpus(tmp_path / "speech", speakers=4, takes=1)
+    jobs = {
+        "ser_blstm": (str(speech), {"encoder_layers": 1, "train.epochs": 2, "split.folds": 2}),
+    }
+    (tmp_path / "jobs.json").write_text(json.dumps(jobs))
+    hosts = start("tasks", tmp_path, 1)
+    for name, (data, overrides) in jobs.items():
+        jaffect.train(name, data, tmp_path / "alone" / name, quick=True, overrides=overrides)
+    for host in hosts:
+        assert "different settings or data" in host.communicate(timeout=500)[0]
+        assert host.returncode == 0
+    for name in jobs:
+        together, alone = (saved.read(tmp_path / run / name)[1] for run in ("", "alone"))
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-3), together, alone)
+        assert len(json.loads((tmp_path / name / "config.json").read_text())["devices"]) == 2
+
+
+def test_half_of_the_host_flags_are_refused(command, tmp_path):
+    done = command("train", "--config=ser_mlp", "--data=x", f"--workdir={tmp_path}", "--hosts=2")
+    assert done.returncode == 2
+    assert "ADDRESS:PORT" in done.stderr
