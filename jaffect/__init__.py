@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaffect.tasks.features import features
     from jaffect.tasks.glottal import inverse_filter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "compare",

@@ -1,6 +1,8 @@
 """Learning emotion from voice, face and words."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
 import sys
@@ -69,6 +71,9 @@ def _run(flags: argparse.Namespace) -> int:
 
 
 def main() -> None:
+    # Importing and tracing make millions of lasting objects, which the collector keeps sifting.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app.run(_run, flags_parser=_parse)
 
 

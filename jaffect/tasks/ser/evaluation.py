@@ -29,7 +29,7 @@ class Scorer(Protocol):
 
 
 def _labelled(paths: list[Path], notes: list[str]) -> list[Row]:
-    everything = sources.labelled(paths)
+    everything = sources.labelled(paths, notes)
     rows = [row for row in everything if row.label or row.problem]
     if any(row.split == "test" for row in rows):
         rows = [row for row in rows if row.split == "test"]

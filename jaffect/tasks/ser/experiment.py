@@ -64,6 +64,7 @@ class Corpus:
     classes: list[str]
     labels: np.ndarray
     splits: splits.Splits
+    notes: list[str]
 
 
 def _check(config: Any) -> None:
@@ -80,7 +81,8 @@ def _check(config: Any) -> None:
 def prepare(config: Any, paths: list[Path], kind: kinds.Kind | None = None) -> Corpus:
     """Reads, checks and splits the data that `config.features` and `config.split` describe."""
     settings.one_of(config, "split.protocol", splits.PROTOCOLS)
-    kind, rows = kind or kinds.get(config.features), sources.labelled(paths)
+    notes: list[str] = []
+    kind, rows = kind or kinds.get(config.features), sources.labelled(paths, notes)
     digests = cache.digests(rows)
     problems = corpus.conflicts(rows, digests) | splits.problems(rows, config.split.protocol)
     _log.info("Reading %d recordings", len(rows))
@@ -93,7 +95,7 @@ def prepare(config: Any, paths: list[Path], kind: kinds.Kind | None = None) -> C
         )
     labels = np.array([classes.index(row.label) if row.label else -1 for row in rows])
     made = splits.make(rows, seed=config.seed, **config.split)
-    return Corpus(rows, digests, kind, clips, classes, labels, made)
+    return Corpus(rows, digests, kind, clips, classes, labels, made, notes)
 
 
 def build_network(config: Any, data: Corpus) -> Network:
@@ -143,7 +145,7 @@ def score_folds(
     folds = np.repeat(np.arange(len(tested)), [len(rows) for rows in tested])[order]
     table = scoring.predictions([data.rows[i] for i in held_out], folds, pooled, data.classes)
     tables.write(workdir / "predictions.csv", table)
-    notes, unlabelled = [note] if note else [], data.labels < 0
+    notes, unlabelled = [*filter(None, [note]), *data.notes], data.labels < 0
     if unlabelled.any():
         notes.append(f"{unlabelled.sum()} unlabelled rows served pre-training only.")
     if nameless := np.sum(unlabelled & (data.splits.groups == "")):
