@@ -4,8 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import blstm
+from benchmarks import blstm, speech
 from jaffect import models
+from jaffect.data.batches import Clips
 
 torch = pytest.importorskip("torch")
 
@@ -35,3 +36,27 @@ def test_blstm_twin_has_the_same_outputs_loss_and_gradients():
     for name, parameter in twin.named_parameters():
         if "bias_hh" not in name:  # PyTorch has a second bias, which `adopt` sets to zero.
             np.testing.assert_allclose(gradients.state_dict()[name], parameter.grad, atol=1e-6)
+
+
+def test_recogniser_twin_gives_the_same_scores():
+    from benchmarks import speech_twins
+
+    (network, weights), twin = speech.network_and_weights(), speech_twins.Recogniser()
+    twin.adopt(weights)
+    frames = np.random.default_rng(0).standard_normal((3, 48, 128), np.float32)
+    scores = network.scores(network.tally(weights, Clips.of(list(frames))))
+    np.testing.assert_allclose(scores, twin(torch.from_numpy(frames)).detach(), atol=1e-5)
+
+
+def test_autoencoder_twin_has_the_same_loss():
+    from benchmarks import speech_twins
+
+    twin, clean = speech_twins.TiedLayer(640, 320, 0.0), torch.randn(9, 640)
+    layer = {"kernel": twin.encoder.weight.T, "bias": twin.encoder.bias}
+    params = {"encoder": {"layer_0": layer}, "bias_0": twin.bias}
+    params = jax.tree.map(lambda tensor: tensor.detach().numpy(), params)
+    batch = {"clean": clean.numpy(), "row": np.arange(9), "weight": np.ones(9)}
+    total, count, _ = speech.denoising_loss(
+        params, None, batch, {"corruption": 0}, jax.random.key(0)
+    )
+    assert float(total / count) == pytest.approx(twin.loss(clean).item(), rel=1e-5)
