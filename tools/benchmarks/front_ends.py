@@ -1,17 +1,18 @@
 """Front ends over a corpus of EmoDB's size: 535 clips of 1.2 to 4.4 s, already in memory."""
 
 import functools
-import os
 from concurrent import futures
 
 import numpy as np
 
-from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
+from benchmarks.harness import CORES, KEEP_MEMORY, Case, Side, Work
+
+_LENGTHS = np.random.default_rng(0).integers(19_000, 70_000, 535)
 
 
 def _corpus() -> list[np.ndarray]:
     rng = np.random.default_rng(0)
-    return [rng.standard_normal(n, np.float32) for n in rng.integers(19_000, 70_000, 535)]
+    return [rng.standard_normal(n, np.float32) for n in _LENGTHS]
 
 
 def _jaffect(kind: str) -> Work:
@@ -42,7 +43,7 @@ def _librosa(kind: str, threads: int) -> Work:
 def _case(kind: str) -> Case:
     # A forced OpenBLAS kernel would slow NumPy down; an empty name lets it choose.
     blas = {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}
-    threaded = functools.partial(_librosa, kind, os.cpu_count() or 1)
+    threaded = functools.partial(_librosa, kind, CORES)
     sides = {
         "jaffect": Side(functools.partial(_jaffect, kind)),
         "librosa": Side(functools.partial(_librosa, kind, 1), blas),
@@ -50,7 +51,9 @@ def _case(kind: str) -> Case:
             threaded, blas | KEEP_MEMORY | {"OPENBLAS_NUM_THREADS": "1"}
         ),
     }
-    return Case(f"Front end: {kind}, 25 minutes of sound", sides)
+    # Two half-size products for the Fourier transform, and one for the bank.
+    flops = 2 * 257 * (320 + (128 if kind == "spectrogram" else 40)) * _LENGTHS.sum() / 160
+    return Case(f"Front end: {kind}, 25 minutes of sound", sides, 1, flops, quick=kind == "logmel")
 
 
 CASES = [_case(kind) for kind in ("spectrogram", "logmel", "mfcc")]

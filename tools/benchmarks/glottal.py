@@ -1,15 +1,13 @@
 """Glottal inverse filtering, voice features and dictionary training, on synthetic vowels."""
 
 import functools
-import os
 from concurrent import futures
 
 import numpy as np
 
-from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
+from benchmarks.harness import CORES, KEEP_MEMORY, Case, Side, Work
 
 _ATOMS, _ORDER, _SPARSITY = 512, 20, 16.0
-_CORES = os.cpu_count() or 1
 _TUNED = KEEP_MEMORY | {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}
 
 
@@ -84,7 +82,8 @@ def _training(name: str, peer: str, frames: int, passes: int) -> Case:
         "jaffect": Side(functools.partial(_dictionary, "jaffect", frames, passes)),
         f"NumPy, {peer}": Side(functools.partial(_dictionary, peer, frames, passes), _TUNED),
     }
-    return Case(f"Glottal dictionary: {name}, {_ATOMS} atoms", sides)
+    flops = passes * frames * _ATOMS * (_ORDER + 1) * (_ORDER + 2)  # Each atom on each Gram matrix.
+    return Case(f"Glottal dictionary: {name}, {_ATOMS} atoms", sides, flops=flops)
 
 
 CASES = [
@@ -94,14 +93,17 @@ CASES = [
             "jaffect": Side(functools.partial(_jaffect, "iaif", 20)),
             "NumPy and SciPy, frame by frame": Side(functools.partial(_frame_loop, 20), _TUNED),
         },
+        traffic=3 * 4 * 60 * 16_000,
+        quick=True,
     ),
     Case(
         "Glottal voice features: 150 s of sound",
         {
             "jaffect": Side(functools.partial(_jaffect, "voice", 50)),
             "openSMILE eGeMAPS": Side(functools.partial(_opensmile, 50, 1)),
-            "openSMILE eGeMAPS, all cores": Side(functools.partial(_opensmile, 50, _CORES), _TUNED),
+            "openSMILE eGeMAPS, all cores": Side(functools.partial(_opensmile, 50, CORES), _TUNED),
         },
+        traffic=4 * 150 * 16_000,
     ),
     _training("3 passes, 8k frames", "literal", 8192, 3),
     _training("8 passes, 98k frames", "vectorised", 98_304, 8),
