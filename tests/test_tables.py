@@ -133,6 +133,12 @@ def test_batches_may_end_inside_a_quoted_cell(tmp_path, monkeypatch):
     assert table.where(2) == "t.csv, row 6"
 
 
+@given(st.text("\u2212ÄäéñßŁ€“”日本語 a1", min_size=1).map(str.strip).filter(bool))
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, cell):
+    table = read(tmp_path_factory.mktemp("text"), f"file,label\nÄrger.wav,{cell}\n")
+    assert table.text("label")[0] == cell
+
+
 def test_text_without_a_header_or_quoting(tmp_path):
     table = read(tmp_path, '"a\t1\nb"\t2\n', header=["file", "n"], separator="\t", quoted=False)
     assert table.text("file").tolist() == ['"a', 'b"']

@@ -69,6 +69,8 @@ def load(kind: Kind, digest: str) -> list[np.ndarray] | None:
 
 
 def store(kind: Kind, digest: str, pieces: Sequence[np.ndarray]) -> None:
+    if kind.stored:  # Those are on disk already, and may change while the recording does not.
+        return
     # A cache that is full or read-only costs time, and nothing else.
     with contextlib.suppress(OSError), storage.atomic(_entry(kind, digest)) as draft:
         np.savez(draft, *pieces)

@@ -55,14 +55,15 @@ def too_short(samples: np.ndarray, least: float) -> str:
     return f"too short: {seconds:.3f} s of sound, under {least:g} s" if seconds < least else ""
 
 
-def for_models(window_seconds: float | None = None) -> Cutter:
-    """Cuts rows into windows, if asked, and those into pieces that are each `standardise`d."""
+@dataclasses.dataclass(frozen=True)
+class _ForModels:
+    window_seconds: float | None
 
-    def cut(index: int, row: Row) -> Iterator[Piece]:
+    def __call__(self, index: int, row: Row) -> Iterator[Piece]:
         stream, at = audio.blocks(row.source, row.start, row.end), 0
         windows: Iterable[Iterator[np.ndarray]] = [stream]
-        if window_seconds:
-            parts = audio.pieces(stream, round(window_seconds * SAMPLE_RATE))
+        if self.window_seconds:
+            parts = audio.pieces(stream, round(self.window_seconds * SAMPLE_RATE))
             windows = (iter([part]) for part in parts)
         for number, window in enumerate(windows):
             for samples in audio.pieces(window, _PIECE):
@@ -75,6 +76,26 @@ def for_models(window_seconds: float | None = None) -> Cutter:
                     samples = levels.standardise(samples)
                     problem = too_short(samples, SHORTEST_SECONDS)
                 yield Piece(index, number, start, end, None if problem else samples, problem)
+
+
+def for_models(window_seconds: float | None = None) -> Cutter:
+    """Cuts rows into windows, if asked, and those into pieces that are each `standardise`d."""
+    return _ForModels(window_seconds)
+
+
+def _stored(frames: Callable[[Row], np.ndarray], hop: int, like: Cutter) -> Cutter:
+    """Cuts ready frames into the windows and pieces that `like` would cut sound into."""
+    rate = SAMPLE_RATE / hop
+    seconds = like.window_seconds if isinstance(like, _ForModels) else None
+
+    def cut(index: int, row: Row) -> Iterator[Piece]:
+        values, at = frames(row), row.start or 0
+        if len(values) < SHORTEST_SECONDS * rate:
+            raise BadRecording(f"too short: {len(values)} frames, under {SHORTEST_SECONDS:g} s")
+        size = round(seconds * rate) if seconds else len(values)
+        for number, window in enumerate(np.split(values, range(size, len(values), size))):
+            for part in np.array_split(window, -(-len(window) * hop // _PIECE)):
+                yield Piece(index, number, at, at := at + len(part) / rate, part)
 
     return cut
 
@@ -154,8 +175,8 @@ def _groups(rows: Sequence[Row], kind: Kind, cut: Cutter) -> Iterator[list[Piece
 
     waiting: list[Piece] = []
     samples = 0
-    for piece in decoded(rows, cut):
-        size = 0 if piece.data is None else len(piece.data)
+    for piece in decoded(rows, _stored(kind.stored, kind.hop, cut) if kind.stored else cut):
+        size = 0 if piece.data is None else piece.data.size
         if waiting and samples + size > _GROUP_SAMPLES:
             yield with_features(waiting)
             waiting, samples = [], 0

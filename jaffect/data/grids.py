@@ -6,6 +6,7 @@ import datetime
 import gzip
 import io
 import itertools
+import math
 import warnings
 import zipfile
 import zlib
@@ -41,11 +42,13 @@ def _encoding(path: Path) -> str:
                 telling = block if b"\0" in block else block + file.readline(_BATCH_BYTES)
     if size > LARGEST_BYTES:
         raise InputError(f"{path} is over the limit of {LARGEST_BYTES >> 30} GB for a text file")
+    # In order of trust. The library's own ranking can take valid UTF-8 for Windows-1252.
     encodings = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(telling, cp_isolation=encodings, threshold=1.0).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(telling, cp_isolation=encodings, threshold=math.inf)
+    possible = [name for match in matches for name in match.could_be_from_charset]
+    if not possible:
         raise InputError(f"{path} is not text; save it as CSV in UTF-8")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return min(possible, key=encodings.index).replace("utf_8", "utf_8_sig")
 
 
 @contextlib.contextmanager

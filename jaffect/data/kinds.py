@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaffect.data import smile
+from jaffect.data import covarep, smile
+from jaffect.data.manifest import Row
 from jaffect.dsp import framing, functionals, spectra
 from jaffect.errors import InputError
 
@@ -26,6 +27,7 @@ class Kind:
       hop: the samples between frames.
       version: raise it when the numbers change, so that cached features are not used.
       summary: a recording has one row, however long. `window` is then the least it may last.
+      stored: reads a row's frames from another program's file, and no sound is opened.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Kind:
     hop: int = framing.HOP
     version: int | str = 1
     summary: bool = False
+    stored: Callable[[Row], np.ndarray] | None = None
 
 
 def _spectrum(name: str, front_end: Callable, hz: np.ndarray) -> Kind:
@@ -93,6 +96,9 @@ KINDS: dict[str, Callable[[str], Kind]] = {
     ),
     "glottal": _glottal,
     "voice": _voice,
+    "covarep": lambda name: Kind(
+        name, covarep.COLUMNS, list, window=framing.HOP, stored=covarep.frames
+    ),
     "functionals": lambda name: _summary(
         name, functionals.UTTERANCE.columns, functionals.UTTERANCE
     ),

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from jaffect.data import audio, corpora, manifest, tables, tfds
+from jaffect.data import audio, corpora, covarep, manifest, tables, tfds
 from jaffect.data.manifest import Row
 from jaffect.errors import InputError
 from jaffect.storage import PathLike
@@ -61,7 +61,7 @@ def paths(sources: Sources) -> list[Path]:
 
 
 def is_table(path: Path) -> bool:
-    return hasattr(path, "frame") or tables.is_table(path)
+    return hasattr(path, "frame") or (tables.is_table(path) and not covarep.is_features(path))
 
 
 def corpus_name(path: Path) -> str:
@@ -89,7 +89,8 @@ def table(
 def _sound_files(folder: Path) -> list[Path]:
     suffixes = audio.SUFFIXES | audio.UNREADABLE_SUFFIXES
     files = [folder / file for file in corpora.Tree(folder).files]
-    if not (found := [file for file in files if file.suffix.lower() in suffixes]):
+    found = [file for file in files if file.suffix.lower() in suffixes]
+    if not (found := found or list(filter(covarep.is_features, files))):
         raise InputError(f"{folder} holds no sound files")
     return sorted(found)
 
