@@ -1,6 +1,8 @@
 """Speech emotion with the pre-trained MLP: a softmax on the autoencoder (thesis section 4.2.4).
 
 jaffect train --config=ser_mlp --data=corpus.csv --workdir=run
+
+It also takes one vector for each recording, as in `--config.features=functionals`.
 """
 
 from ml_collections import ConfigDict

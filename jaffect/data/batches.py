@@ -69,14 +69,15 @@ class Clips:
 
 def bucket(lengths: np.ndarray) -> np.ndarray:
     """The padded length of each clip: a power of two, so there are few shapes to compile."""
-    return 2 ** np.ceil(np.log2(np.maximum(lengths, _SHORTEST_BUCKET))).astype(int)
+    padded = 2 ** np.ceil(np.log2(np.maximum(lengths, _SHORTEST_BUCKET))).astype(int)
+    return np.where(lengths == 1, 1, padded)  # A summary of a recording is its only frame.
 
 
 def in_order(clips: Clips) -> Iterator[tuple[np.ndarray, Batch]]:
     """Every clip once, whole, for inference: (clips' indices, a batch that starts with them)."""
     buckets = bucket(clips.lengths)
     for size in np.unique(buckets):
-        rows, alike = max(1, _INFERENCE_FRAMES // size), np.flatnonzero(buckets == size)
+        rows, alike = max(1, _INFERENCE_FRAMES // max(size, 64)), np.flatnonzero(buckets == size)
         for chosen in np.split(alike, range(rows, len(alike), rows)):
             frames = np.zeros((rows, size, clips.frames.shape[1]), np.float32)
             lengths = np.zeros(rows, np.int32)

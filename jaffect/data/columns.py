@@ -1,7 +1,7 @@
 """A table's columns as text, numbers, times and paths, with bad cells named by their row."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -133,21 +133,38 @@ class Table:
         Raises:
           InputError: naming the cells that are not finite numbers.
         """
+        found, count, examples = np.empty((len(columns), len(self)), dtype), 0, list[str]()
+        for name, own, bad in self._fill(found, columns, gaps):
+            count += len(bad)
+            for i in bad[: _MOST_LISTED - len(examples)]:
+                examples.append(f"{self.where(i)}: {self._why(name, i, own[i])}")
+        _refuse(count, examples, "cell")
+        return found.T
+
+    def numbers_or_reasons(self, columns: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """As `numbers`, which raises nothing for a bad cell: each row's first, or empty text."""
+        found, reasons = np.empty((len(columns), len(self)), "f"), np.full(len(self), "", object)
+        for name, own, bad in self._fill(found, columns, False):
+            for i in bad[reasons[bad] == ""]:
+                reasons[i] = f"{self.where(i)}: {self._why(name, i, own[i])}"
+        return found.T, reasons
+
+    def _fill(
+        self, found: np.ndarray, columns: Sequence[str], gaps: bool
+    ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Reads the columns into `[columns, rows]`, and gives each with its values and bad rows."""
         if absent := [name for name in columns if name not in self]:
             raise InputError(f"{self.name} has no column {', '.join(absent[:_MOST_LISTED])}")
-        found, count, examples = np.empty((len(columns), len(self)), dtype), 0, list[str]()
         for name, own in zip(columns, found, strict=True):
             values, doubtful = self._values(name)
             with np.errstate(over="ignore"):
                 own[:] = values
-            bad = np.flatnonzero((np.isinf(own) if gaps else ~np.isfinite(own)) | doubtful)
-            count += len(bad)
-            for i in bad[: _MOST_LISTED - len(examples)]:
-                cell = grids.as_text(self.cells[name].iloc[i])[:40]
-                why = f"is {cell!r}, not a finite number"
-                if np.isfinite(own[i]):
-                    why = f"is {cell!r}, whose separator may be decimal or group thousands"
-                why = "is empty or NaN" if np.isnan(own[i]) else why
-                examples.append(f"{self.where(i)}: `{self.headers[name]}` {why}")
-        _refuse(count, examples, "cell")
-        return found.T
+            bad = (np.isinf(own) if gaps else ~np.isfinite(own)) | doubtful
+            yield name, own, np.flatnonzero(bad)
+
+    def _why(self, column: str, row: int, value: float) -> str:
+        cell = grids.as_text(self.cells[column].iloc[row])[:40]
+        why = f"is {cell!r}, not a finite number"
+        if np.isfinite(value):
+            why = f"is {cell!r}, whose separator may be decimal or group thousands"
+        return f"`{self.headers[column]}` {'is empty or NaN' if np.isnan(value) else why}"

@@ -29,7 +29,11 @@ def conflicts(rows: Sequence[Row], digests: Sequence[str]) -> dict[int, str]:
 
 
 def _extracted(
-    rows: Sequence[Row], digests: Sequence[str], kind: Kind, chosen: Sequence[int]
+    rows: Sequence[Row],
+    digests: Sequence[str],
+    kind: Kind,
+    chosen: Sequence[int],
+    cut: extraction.Cutter,
 ) -> Iterator[tuple[int, str, list[np.ndarray]]]:
     """Each chosen row's index, status and features, from the cache if they are there."""
     uncached = []
@@ -38,7 +42,7 @@ def _extracted(
             yield i, "ok", cached
         else:
             uncached.append(i)
-    groups = extraction.groups([rows[i] for i in uncached], kind, extraction.for_models())
+    groups = extraction.groups([rows[i] for i in uncached], kind, cut)
     results = extraction.by_row(itertools.chain.from_iterable(groups))
     for i, pieces in zip(uncached, results, strict=True):
         features = [piece.data for piece in pieces if piece.data is not None]
@@ -48,7 +52,11 @@ def _extracted(
 
 
 def load(
-    rows: Sequence[Row], digests: Sequence[str], kind: Kind, problems: Mapping[int, str]
+    rows: Sequence[Row],
+    digests: Sequence[str],
+    kind: Kind,
+    problems: Mapping[int, str],
+    cut: extraction.Cutter | None = None,
 ) -> Clips:
     """Every row's features, in a temporary file that is mapped into memory.
 
@@ -57,17 +65,21 @@ def load(
       digests: from `cache.digests`.
       kind: the front end.
       problems: what the caller has already found wrong, by row index.
+      cut: in place of `extraction.for_models()`. The cache then needs another `kind.name`.
 
     Raises:
       InputError: listing those problems and all other bad rows at once.
     """
+    cut = cut or extraction.for_models()
     problems, index, end = dict(problems), [], 0
     if hosts.count() > 1:  # Each fills a share of the cache, which the others may see too.
-        for _ in _extracted(rows, digests, kind, range(hosts.index(), len(rows), hosts.count())):
+        for _ in _extracted(
+            rows, digests, kind, range(hosts.index(), len(rows), hosts.count()), cut
+        ):
             pass
         hosts.wait()
     with tempfile.TemporaryFile() as file:
-        for i, status, pieces in _extracted(rows, digests, kind, range(len(rows))):
+        for i, status, pieces in _extracted(rows, digests, kind, range(len(rows)), cut):
             if status != "ok":
                 relative = status.startswith("missing: the file") and rows[i].listed
                 problems[i] = status + (" (paths are relative to the manifest)" if relative else "")

@@ -14,11 +14,12 @@ from jaffect.data.kinds import Kind
 from jaffect.data.manifest import Row
 from jaffect.dsp import levels
 from jaffect.dsp.framing import SAMPLE_RATE
-from jaffect.errors import BadRecording
+from jaffect.errors import BadRecording, InputError
 
 PIECE_SECONDS = 20
 SUMMARY_SECONDS = 60
 SHORTEST_SECONDS = 0.1
+_WINDOW_SECONDS = (0.2, 3600)
 _PIECE = PIECE_SECONDS * SAMPLE_RATE
 _GROUP_SAMPLES = 160 * SAMPLE_RATE
 _ROWS_AHEAD = 32
@@ -58,6 +59,7 @@ def too_short(samples: np.ndarray, least: float) -> str:
 @dataclasses.dataclass(frozen=True)
 class _ForModels:
     window_seconds: float | None
+    levelled: bool
 
     def __call__(self, index: int, row: Row) -> Iterator[Piece]:
         stream, at = audio.blocks(row.source, row.start, row.end), 0
@@ -65,22 +67,31 @@ class _ForModels:
         if self.window_seconds:
             parts = audio.pieces(stream, round(self.window_seconds * SAMPLE_RATE))
             windows = (iter([part]) for part in parts)
+        size = _PIECE if self.levelled else SUMMARY_SECONDS * SAMPLE_RATE
         for number, window in enumerate(windows):
-            for samples in audio.pieces(window, _PIECE):
+            for samples in audio.pieces(window, size):
                 start, end = ((row.start or 0) + n / SAMPLE_RATE for n in (at, at + len(samples)))
                 at += len(samples)
                 problem = too_short(samples, SHORTEST_SECONDS)
                 if not problem and levels.is_silent(samples):
                     problem = "silent: there is no sound"
-                if not problem:
+                if not problem and self.levelled:
                     samples = levels.standardise(samples)
                     problem = too_short(samples, SHORTEST_SECONDS)
                 yield Piece(index, number, start, end, None if problem else samples, problem)
 
 
-def for_models(window_seconds: float | None = None) -> Cutter:
-    """Cuts rows into windows, if asked, and those into pieces that are each `standardise`d."""
-    return _ForModels(window_seconds)
+def for_models(window_seconds: float | None = None, levelled: bool = True) -> Cutter:
+    """Cuts rows into windows, if asked, and those into pieces that have sound to score.
+
+    If `levelled`, each piece is `standardise`d. If not, they are those of a summary `as_recorded`.
+    """
+    shortest, longest = _WINDOW_SECONDS
+    if window_seconds is not None and not shortest <= window_seconds <= longest:
+        raise InputError(
+            f"the window must be from {shortest} to {longest} seconds, not {window_seconds}"
+        )
+    return _ForModels(window_seconds, levelled)
 
 
 def _stored(frames: Callable[[Row], np.ndarray], hop: int, like: Cutter) -> Cutter:

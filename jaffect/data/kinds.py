@@ -60,7 +60,7 @@ def _glottal(name: str) -> Kind:
 def _voice(name: str) -> Kind:
     from jaffect.glottal import voice
 
-    return Kind(name, voice.COLUMNS, voice.voice_features, window=framing.HOP)
+    return Kind(name, voice.COLUMNS, voice.voice_features, window=framing.HOP, version=2)
 
 
 def _summary(

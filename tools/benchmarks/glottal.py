@@ -11,7 +11,7 @@ _ATOMS, _ORDER, _SPARSITY = 512, 20, 16.0
 _TUNED = KEEP_MEMORY | {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}
 
 
-def _clips(count: int) -> list[np.ndarray]:
+def syllables(count: int) -> list[np.ndarray]:
     """Clips of 3 s: four vowels with pauses, so that two thirds are voiced, as in speech."""
     from jaffect.dsp import synthesis
 
@@ -28,7 +28,7 @@ def _jaffect(name: str, count: int) -> Work:
     from jaffect import engine, glottal
 
     engine.configure()
-    clips = _clips(count)
+    clips = syllables(count)
     if name == "iaif":
         return functools.partial(glottal.iaif, np.stack(clips), 16_000)
     return functools.partial(glottal.voice_features, clips)
@@ -37,7 +37,7 @@ def _jaffect(name: str, count: int) -> Work:
 def _frame_loop(count: int) -> Work:
     from benchmarks import glottal_peers
 
-    clips = [clip.astype(np.float64) for clip in _clips(count)]
+    clips = [clip.astype(np.float64) for clip in syllables(count)]
     return lambda: [glottal_peers.iaif(clip) for clip in clips]
 
 
@@ -45,7 +45,7 @@ def _opensmile(count: int, threads: int) -> Work:
     import opensmile
 
     smile = opensmile.Smile("eGeMAPSv02", opensmile.FeatureLevel.LowLevelDescriptors)
-    each, clips = futures.ThreadPoolExecutor(threads).map if threads > 1 else map, _clips(count)
+    each, clips = futures.ThreadPoolExecutor(threads).map if threads > 1 else map, syllables(count)
     return lambda: list(each(lambda clip: smile(clip, 16_000), clips))
 
 
@@ -55,7 +55,7 @@ def _dictionary(side: str, frames: int, passes: int) -> Work:
     from jaffect.glottal import dictionary, learning
 
     engine.configure()
-    samples, grams, _ = dictionary.examples(_clips(40), _ORDER, raw=False)
+    samples, grams, _ = dictionary.examples(syllables(40), _ORDER, raw=False)
     samples, grams = (np.resize(x, (frames, x.shape[1])) for x in (samples, grams))
     used = np.ones((1, frames), bool)
     atoms = learning.first_atoms(samples, used[0], (_ATOMS, _ORDER), "frames", 0)

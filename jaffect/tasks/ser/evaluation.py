@@ -61,7 +61,7 @@ def _classes(rows: list[Row], known: list[str], notes: list[str]) -> dict[str, A
     return {"mapped": mapped, "left_out": left_out, "absent": absent}
 
 
-def _refuse_training_data(rows: list[Row], digests: list[str], training: dict[str, Any]) -> None:
+def refuse_training_data(rows: list[Row], digests: list[str], training: dict[str, Any]) -> None:
     seen = np.isin(digests, training["recordings"])
     if "sketches" in training:
         seen |= sketches.among(sketches.of(rows), training["sketches"])
@@ -82,7 +82,7 @@ def evaluate(model: Scorer, paths: list[Path], workdir: Path) -> workdirs.Result
     classes = _classes(rows, model.labels, notes)
     rows = [row for row in rows if row.label not in classes["left_out"]]
     digests, training = cache.digests(rows), model.description["training"]
-    _refuse_training_data(rows, digests, training)
+    refuse_training_data(rows, digests, training)
     unit, groups = splits.grouping(rows)
     if shared := sorted(set(groups.tolist()) & set(training["groups"])):
         notes.append(

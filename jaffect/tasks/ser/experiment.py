@@ -32,6 +32,7 @@ from jaffect.tasks.ser.network import Network
 _log = logging.getLogger(__name__)
 
 _MOST_CLASSES = 100
+_SUMMARY_WIDTH = 512  # The encoder of a summary halves this, whether it has 88 features or 6,373.
 _LIMITS = {
     "context": (1, 51),
     "stride": (1, 50),
@@ -99,12 +100,12 @@ def prepare(config: Any, paths: list[Path], kind: kinds.Kind | None = None) -> C
 
 
 def build_network(config: Any, data: Corpus) -> Network:
-    bins = len(data.kind.columns)
+    bins, summary = len(data.kind.columns), data.kind.summary
     return Network(
         bins=bins,
-        context=config.context,
+        context=1 if summary else config.context,
         stride=config.stride,
-        widths=pyramid(bins * config.context, config.encoder_layers),
+        widths=pyramid(_SUMMARY_WIDTH if summary else bins * config.context, config.encoder_layers),
         layers=config.blstm_layers,
         size=config.blstm_size,
         embedding_size=config.embed.size,
@@ -167,6 +168,8 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
     from jaffect.tasks.ser import reporting  # Plotting is slow to import, and `predict` needs none.
 
     _check(config)
+    if config.blstm_layers and kinds.get(config.features).summary:
+        raise InputError(f"{config.features} has no frames for a BLSTM to read; use ser_mlp")
     data = prepare(config, paths)
     identity = {"config": config.to_dict(), "data": cache.fingerprint(data.rows, data.digests)}
 

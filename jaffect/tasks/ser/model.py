@@ -23,8 +23,6 @@ from jaffect.tasks.ser import evaluation, scoring
 from jaffect.tasks.ser.network import Network
 from jaffect.tasks.workdir import Result
 
-_SHORTEST_WINDOW_SECONDS, _LONGEST_WINDOW_SECONDS = 0.2, 3600
-
 
 class Classifier(abc.ABC):
     """What all speech emotion models do. Each says how to score clips, in sums that add.
@@ -114,9 +112,6 @@ class Classifier(abc.ABC):
           One row for each recording or window, in order: `file`, `status`, `predicted` and
           `score_<label>`, with `start` and `end` for stretches. A bad row has no score.
         """
-        if window is not None and not _SHORTEST_WINDOW_SECONDS <= window <= _LONGEST_WINDOW_SECONDS:
-            limits = f"{_SHORTEST_WINDOW_SECONDS} to {_LONGEST_WINDOW_SECONDS}"
-            raise InputError(f"the window must be from {limits} seconds, not {window}")
         if output is not None:
             sources.check_output(output, inputs, (".csv", ".tsv"))
         rows, found, scores = sources.inputs(inputs, sample_rate), [], []

@@ -12,7 +12,7 @@ from jax import Array
 from jaffect import dsp, engine, models
 from jaffect.data import batches
 from jaffect.engine.devices import Tree
-from jaffect.models import emotion
+from jaffect.models import emotion, scaling
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +92,8 @@ class Network:
 
 
 def scaled(scaler: Tree, frames: Array) -> Array:
+    if "gain" in scaler:
+        return scaling.standardised(scaler, frames)
     flat = (jnp.maximum(frames, scaler["floor"]) - scaler["mean"]).reshape(-1, frames.shape[-1])
     return (flat @ scaler["transform"]).reshape(frames.shape)
 

@@ -14,6 +14,7 @@ from jaffect.data.kinds import Kind
 from jaffect.dsp import levels
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
+from jaffect.models import scaling
 from jaffect.models.autoencoders import squared_error
 from jaffect.models.noise import Noise
 from jaffect.tasks import optimizers
@@ -111,10 +112,13 @@ def encoders(
 ) -> tuple[Tree, Outcomes]:
     """Fits each member's `scaler` and `encoder` on its `allowed` clips, `[members, clips]`."""
     settings, widths = config.pretrain, network.widths
-    floor = noise_floor(kind, config.scaler.floor_db)
-    moments = clips.moments(allowed, floor)
-    scaler = fit_scaler(*moments, config.scaler.whitening, config.scaler.level)
-    scaler["floor"] = np.tile(floor, (len(names), 1))
+    if kind.summary:  # There are more features than rows, which whitening would not survive.
+        scaler = engine.stack([scaling.fit(clips.frames, clips.starts[own]) for own in allowed])
+    else:
+        floor = noise_floor(kind, config.scaler.floor_db)
+        moments = clips.moments(allowed, floor)
+        scaler = fit_scaler(*moments, config.scaler.whitening, config.scaler.level)
+        scaler["floor"] = np.tile(floor, (len(names), 1))
     used = np.flatnonzero(allowed.any(axis=0))
     size, width = settings.batch_size, network.context
     encoder: Tree = {}
