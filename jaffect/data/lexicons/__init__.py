@@ -1,0 +1,13 @@
+"""Affect lexicons: the built-in one, and users' own in LIWC's formats."""
+
+from pathlib import Path
+
+from jaffect.data.lexicons import builtin, liwc
+from jaffect.data.lexicons.matching import Lexicon
+
+__all__ = ["Lexicon", "load"]
+
+
+def load(source: str = "") -> Lexicon:
+    """The lexicon in a `.dic` or `.dicx` file; without one, the built-in lexicon."""
+    return liwc.read(Path(source).expanduser()) if source else builtin.lexicon()
