@@ -82,7 +82,7 @@ def _training(name: str, peer: str, frames: int, passes: int) -> Case:
         "jaffect": Side(functools.partial(_dictionary, "jaffect", frames, passes)),
         f"NumPy, {peer}": Side(functools.partial(_dictionary, peer, frames, passes), _TUNED),
     }
-    flops = passes * frames * _ATOMS * (_ORDER + 1) * (_ORDER + 2)  # Each atom on each Gram matrix.
+    flops = 2 * passes * frames * _ATOMS * 2 * _ORDER  # Each atom against each frame's moments.
     return Case(f"Glottal dictionary: {name}, {_ATOMS} atoms", sides, flops=flops)
 
 
