@@ -28,7 +28,7 @@ def get_config() -> ConfigDict:
     }
     config.network = {"filters": (70, 10), "kernel": 5, "pool": 2, "hidden": 100}
     config.head = "qda"  # After the multi-label softmax loss; or sigmoid.
-    config.qda = {"shrinkage": 0.1, "pooling": 0.8}
+    config.qda = {"shrinkage": 0.3, "pooling": 0.8}
 
     config.split = {
         "protocol": "auto",  # Or subject, kfold, column, given, rows.
@@ -38,9 +38,9 @@ def get_config() -> ConfigDict:
         "cross_domain": True,  # Also trains on each domain alone, and tests on the others.
     }
     config.train = {
-        "steps": 2000,
-        "most_epochs": 150.0,  # A small corpus takes fewer steps.
-        "batch_size": 64,
+        "steps": 3000,
+        "most_epochs": 75.0,  # A small corpus takes fewer steps.
+        "batch_size": 32,
         "optimizer": "adam",
         "learning_rate": 3e-3,
         "momentum": 0.9,
@@ -60,8 +60,8 @@ def get_config() -> ConfigDict:
     }
 
     config.quick = {
-        "split": {"folds": 3, "most_groups_left_out": 0},
-        "train": {"steps": 200, "batch_size": 32, "validate_every": 50},
+        "split": {"protocol": "auto", "folds": 3, "most_groups_left_out": 0},
+        "train": {"steps": 200, "validate_every": 50},
     }
     config.recipes = {
         "thesis": {
@@ -71,6 +71,7 @@ def get_config() -> ConfigDict:
             "train": {
                 "steps": 10_000,
                 "most_epochs": 1e6,
+                "batch_size": 64,
                 "optimizer": "sgd",
                 "learning_rate": 1e-2,
                 "weight_decay": 5e-4,

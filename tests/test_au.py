@@ -123,7 +123,7 @@ def test_the_search_chooses_by_validation_and_retrains_to_that_step(data):
     own, last = (pair[subjects.SINGLE] for pair in fits.values())
     assert own.member.settings == last.member.settings
     assert (own.member.settings["learning_rate"], own.member.settings["kernel"]) == (0.03, 3)
-    assert own.member.settings["steps"] == 20 * (np.nanargmin(own.validations) + 1)
+    assert own.member.settings["steps"] == own.validations[np.nanargmin(own.validations[:, 1]), 0]
     assert own.member.train[fold.validation & trainer.subjects.faces.found].all()
     rows = np.flatnonzero(fold.test & trainer.subjects.faces.found)
     scores = own.recogniser.scores(trainer.subjects, rows)

@@ -152,6 +152,16 @@ def test_a_video_gives_a_row_for_each_face_and_frame(tmp_path):
     assert table["status"][1].startswith("no face")
 
 
+def test_a_phone_video_s_rotation_is_honoured(tmp_path):
+    path = drawn.video(tmp_path / "a.mp4", [PHOTO.transpose(Image.Transpose.ROTATE_90)], "mp4v")
+    content = bytearray(path.read_bytes())
+    matrix = content.index(b"tkhd") + 44
+    struct.pack_into(">5i", content, matrix, 0, 1 << 16, 0, -(1 << 16), 0)
+    path.write_bytes(content)
+    table = crop(path).table
+    np.testing.assert_allclose(table[[*BOX, "rotation"]], [[28, 27, 126, 126, 0]], atol=6)
+
+
 def test_a_truncated_video_keeps_its_frames_and_says_where_it_ends(tmp_path):
     path = drawn.video(tmp_path / "a.avi", [drawn.face(person=i, side=64) for i in range(40)])
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])

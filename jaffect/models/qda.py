@@ -56,7 +56,9 @@ def fit(
     rows, size = counts[..., None, None], features.shape[1]
     pooled = scatters.sum(axis=1, keepdims=True) / np.maximum(rows.sum(axis=1, keepdims=True), 1)
     own = (1 - pooling) * scatters / np.maximum(rows, 1) + pooling * pooled
-    sphere = (features.var(axis=0, dtype=np.float64).mean() or 1.0) * np.eye(size)
+    sphere = (np.mean([column.var(dtype=np.float64) for column in features.T]) or 1.0) * np.eye(
+        size
+    )
     covariances = (1 - shrinkage) * own + shrinkage * sphere
     lacking = (counts == 0).any(axis=1)
     means[lacking], covariances[lacking] = 0, sphere

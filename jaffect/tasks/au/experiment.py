@@ -134,8 +134,9 @@ def _cross_domain(
                 continue
             if shared := np.intersect1d(made.groups[test], made.groups[known]).tolist():
                 notes.append(
-                    f"{source} and {target} both name a subject {shared[0]}. If those are the same "
-                    "people, their cross-domain scores are not subject-independent."
+                    f"{' and '.join(sorted([source, target]))} both name a subject {shared[0]}. If "
+                    "those are the same people, "
+                    "their cross-domain scores are not subject-independent."
                 )
             tested = _tested(trainer, units, made.groups, [(pair, test)])
             tested = dataclasses.replace(tested, labels=np.where(learnt, tested.labels, -1))

@@ -131,8 +131,10 @@ def training_sections(config: Any, trained: dict[str, dict[str, Trained]]) -> li
         losses = _columns([one.losses[: one.member.settings["steps"]] for one in own])
         panels[f"{TITLES[kind]}: loss"] = (np.arange(len(losses)) + 1, losses)
         if searched:
-            scores = _columns([one.validations for one in own])
-            steps = config.train.validate_every * (np.arange(len(scores)) + 1)
+            steps, scores = (
+                own[0].validations[:, 0],
+                _columns([one.validations[:, 1] for one in own]),
+            )
             panels[f"{TITLES[kind]}: validation"] = (steps, scores)
     text = "A thin line for each fold, and a heavy one for the final model."
     found = [sections.learning_curves(panels, text)]

@@ -154,7 +154,7 @@ def measure(tested: Tested, unit: str, protocol: str, notes: Sequence[str]) -> d
     domains = tested.faces.text("domain")[tested.rows]
     listed = list(dict.fromkeys(domains))
     return {
-        "summary": [*summary, *_notes(tested, found[SINGLE]["per_unit"]), *notes],
+        "summary": [*summary, *_notes(tested, found[SINGLE]["per_unit"]), *dict.fromkeys(notes)],
         "protocol": protocol,
         "unit": unit,
         "labels": tested.units,

@@ -41,7 +41,7 @@ class Member(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """A member's result. `losses` and `validations` are its columns of the engine's."""
+    """A member's result. `losses` is by step, and `validations` is `[(step, loss), 2]`."""
 
     member: Member
     recogniser: Recogniser
@@ -181,9 +181,8 @@ class Trainer:
             who = names[done.diverged_at.argmax()]
             raise InputError(f"{name}: {who} diverged at step {step}; lower train.learning_rate")
         scores = np.where(done.diverged_at < 0, done.score, np.inf).tolist()
-        results = zip(
-            members, scores, done.kept_at.tolist(), done.losses.T, done.validations.T, strict=True
-        )
+        curves = [np.column_stack([stage.validation_steps, own]) for own in done.validations.T]
+        results = zip(members, scores, done.kept_at.tolist(), done.losses.T, curves, strict=True)
         return [
             Trained(own, recogniser(done.state, i), *rest) for i, (own, *rest) in enumerate(results)
         ]
