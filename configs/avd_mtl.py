@@ -40,13 +40,14 @@ def get_config() -> ConfigDict:
         "momentum": 0.9,
         "weight_decay": 0.5,
         "input_noise": 0.1,  # Standard deviations.
+        "validations": 6,
         "patience": 0,  # Validations without a gain before stopping; 0 never stops early.
     }
 
     config.quick = {
         "grid": {"step": 0.5, "wide_step": 1.0},
         "split": {"folds": 3, "most_groups_left_out": 0},
-        "train": {"epochs": 10.0, "least_steps": 100},
+        "train": {"epochs": 10.0, "least_steps": 100, "validations": 2},
     }
     config.recipes = {
         "paper": {
@@ -57,6 +58,7 @@ def get_config() -> ConfigDict:
                 "learning_rate": 0.03,
                 "weight_decay": 0.0,
                 "input_noise": 0.0,
+                "validations": 30,
                 "patience": 10,
             }
         }

@@ -13,6 +13,7 @@ from jaffect.tasks import settings
 from jaffect.tasks.avd import corpus, training
 
 TINY = {"widths": (16,), "dropout": 0.1, "grid.step": 0.5, "train.least_steps": 96}
+TINY |= {"train.validations": 2}
 NAMES = ["arousal", "valence", "dominance"]
 PREDICTED = [f"predicted_{name}" for name in NAMES]
 FEATURES = ["F0 mean", "loud", "flux", "flat"]

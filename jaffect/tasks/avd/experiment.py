@@ -29,6 +29,7 @@ _LIMITS = {
     "batch_size": (2, 100_000),
     "epochs": (0.001, 10_000),
     "least_steps": (1, 1_000_000),
+    "validations": (1, 10_000),
     "momentum": (0, 0.999),
 }
 

@@ -24,7 +24,6 @@ from jaffect.tasks.avd.corpus import Corpus
 
 # Of the members that train together. The engine holds about seven copies of their state.
 _MOST_PARAMETERS = 40_000_000
-_VALIDATIONS, _VALIDATIONS_WITH_PATIENCE = 6, 30
 
 
 class Batches:
@@ -96,8 +95,7 @@ class Trainer:
         wanted = round(settings.epochs * self._batches.steps_per_epoch)
         self.steps = steps or max(wanted, settings.least_steps)
         self._optimizer = optimizers.build(settings, self.steps)
-        count = _VALIDATIONS_WITH_PATIENCE if settings.patience else _VALIDATIONS
-        self._validate_every = -(-self.steps // count)
+        self._validate_every = -(-self.steps // settings.validations)
         self.validation_steps = [*range(0, self.steps, self._validate_every), self.steps][1:]
 
     def _predict(self, network: MultiTask, params: Tree, folds: np.ndarray, part: str) -> list:
