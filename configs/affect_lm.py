@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config = lstm_lm.get_config()
     config.affect = {
         "strength": (1.0,),  # β in training.
-        "shrinkage": (30.0,),  # Holds back what the term learns of single words from few cases.
+        "shrinkage": (100.0,),  # Holds back what the term learns of a word from few cases.
         "hidden": 100,
         "centred": True,  # The term is zero where there is no affect.
         "pooled": True,  # The words of a category share a part of their embedding.

@@ -175,6 +175,8 @@ def test_predict_and_embed_take_each_utterance_alone(model, tmp_path):
         vectors[-1], model.embed(text=sentences[-1])["embedding"][0], atol=1e-5
     )
     assert np.isnan(vectors[1]).all() and len(np.load(tmp_path / "out.npz")["status"]) == 73
+    table = model.predict([tmp_path / "absent.txt", tmp_path / "in.txt"])
+    assert "does not exist" in table["status"][0] and table["predicted"][1] == "car"
 
 
 def test_evaluate_scores_new_text_and_refuses_the_training_text(run, model, tmp_path):

@@ -143,6 +143,13 @@ def test_speakers_are_kept_apart_unless_they_link_the_conversations(step, unit):
     assert groups.unit == unit and np.bincount(parts).tolist() == [150, 30, 20]
 
 
+def test_a_few_circles_of_speakers_stay_whole_and_a_large_one_trains():
+    text = conversations([(0, 1)] * 6 + [(2, 3), (4, 5)] * 2)
+    for seed in range(5):
+        parts, groups, _ = splitting.make(text, "auto", (75, 15, 10), seed)
+        assert groups.unit == "speaker" and np.bincount(parts).tolist() == [12, 4, 4]
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [

@@ -73,9 +73,12 @@ def _dealt(text: Text, groups: Groups, shares: Sequence[float], seed: int) -> np
             f"the data has {len(names)} {unit}(s), and needs one each to train, validate and test "
             f"on; {'' if groups.unit == 'stretch' else 'give more, '}{hint}"
         )
-    order = np.arange(len(names))
-    order = order if groups.unit == "stretch" else np.random.default_rng(seed).permutation(order)
-    reached, cuts = np.cumsum(np.bincount(own, text.utterances["words"])[order]), [0]
+    order, sizes = np.arange(len(names)), np.bincount(own, text.utterances["words"])
+    if groups.unit != "stretch":  # Groups that would fill both held-out parts go to the first.
+        order = np.random.default_rng(seed).permutation(order)
+        large = sizes[order] / sizes.sum() > 1 - shares[0] / sum(shares)
+        order = order[np.argsort(~large, kind="stable")]
+    reached, cuts = np.cumsum(sizes[order]), [0]
     for k, share in enumerate(np.cumsum(shares)[:-1] / sum(shares), 1):
         nearest = np.abs(reached - share * reached[-1]).argmin() + 1
         cuts.append(int(np.clip(nearest, cuts[-1] + 1, len(names) - len(shares) + k)))
@@ -120,7 +123,7 @@ def make(
     text: Text, way: str, shares: Sequence[float], seed: int
 ) -> tuple[np.ndarray, Groups, str]:
     """Each utterance's index in `PARTS`; the groups; and the protocol, in words for a report."""
-    groups = grouping(text, way, shares[1] / sum(shares) if way == "auto" else 1.0)
+    groups = grouping(text, way, shares[0] / sum(shares) if way == "auto" else 1.0)
     if way == "auto" and text.column("split").max() >= 0:
         parts, description = _given(text, groups, shares, seed)
     else:

@@ -1,5 +1,6 @@
 """Scores and embeds single utterances."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,13 @@ from jaffect.data.text.corpus import Text
 from jaffect.errors import InputError
 from jaffect.models.language import UNKNOWN
 from jaffect.tasks.lm.model import TextModel
+from jaffect.tasks.lm.network import Network
 
 _AT_ONCE = 1024
+_SCORES = ("text", "predicted", "words", "unknown_words", "log_probability", "perplexity")
 
 
-def _utterances(model: TextModel, inputs: Any, typed: Any) -> Text:
-    if (inputs is None) == (typed is None):
-        raise InputError("give either files and tables, or sentences as text=[...]")
-    if inputs is not None:
-        paths = sources.paths(inputs)
-        if missing := [path for path in paths if not path.exists()]:
-            raise InputError(f"{missing[0]} does not exist; in Python, sentences go in text=[...]")
-        return model.read(paths)
+def _typed(model: TextModel, typed: Any) -> Text:
     if model.system == "speech_lm":
         raise InputError("a speech_lm model scores word-aligned speech, and not typed text")
     sentences = [typed] if isinstance(typed, str) else list(typed)
@@ -35,11 +31,42 @@ def _utterances(model: TextModel, inputs: Any, typed: Any) -> Text:
     return text
 
 
-def _rows(text: Text) -> tuple[pd.DataFrame, np.ndarray]:
-    """The columns that name each utterance, and which utterances have words."""
-    filled = text.utterances["words"].to_numpy() > 0
-    status = np.where(filled, "ok", "empty: it has no words")
-    return text.utterances[["file", "row"]].assign(status=status), filled
+def _texts(model: TextModel, inputs: Any, typed: Any) -> Iterator[tuple[pd.DataFrame, Text | None]]:
+    """For each input, the columns that name its rows; and its text, unless it cannot be read."""
+    if (inputs is None) == (typed is None):
+        raise InputError("give either files and tables, or sentences as text=[...]")
+    for path in sources.paths(inputs) if typed is None else [None]:
+        try:
+            text = model.read([path]) if path else _typed(model, typed)
+        except InputError as error:
+            if not path:
+                raise
+            hint = "" if path.exists() or path.suffix else "; sentences go in Python's text=[...]"
+            yield pd.DataFrame({"file": [str(path)], "row": 0, "status": f"{error}{hint}"}), None
+            continue
+        status = np.where(text.utterances["words"] > 0, "ok", "empty: it has no words")
+        yield text.utterances[["file", "row"]].assign(status=status), text
+
+
+def _scores(model: TextModel, network: Network, text: Text) -> pd.DataFrame:
+    """A row for each utterance that has words, under its index."""
+    words = text.utterances["words"][text.utterances["words"] > 0]
+    stream, starts = model.stream(text, apart=True), text.offsets[words.index]
+    (losses, features), skipped = network.endings(stream), len(tokens.SPECIAL)
+    likeliest = [
+        (features[i : i + _AT_ONCE] @ network.table[skipped:].T).argmax(axis=1) + skipped
+        for i in range(0, len(features), _AT_ONCE)
+    ]
+    nats = np.add.reduceat(losses, starts, dtype=float)
+    values = [
+        np.array(text.lines(), object)[words.index],
+        np.array(model.vocabulary, object)[np.concatenate(likeliest)],
+        words,
+        np.add.reduceat(stream.word == UNKNOWN, starts, dtype=int),
+        -nats,
+        np.exp(nats / (words + 1)),
+    ]
+    return pd.DataFrame(dict(zip(_SCORES, values, strict=True)), words.index)
 
 
 def predict(model: TextModel, inputs: Any, typed: Any, window: Any, output: Any) -> pd.DataFrame:
@@ -47,23 +74,13 @@ def predict(model: TextModel, inputs: Any, typed: Any, window: Any, output: Any)
         raise InputError("a language model scores whole utterances, and takes no window")
     if output is not None:
         sources.check_output(output, inputs, (".csv", ".tsv"))
-    text, network = _utterances(model, inputs, typed), model.network()
-    (table, filled), stream = _rows(text), model.stream(text, apart=True)
-    (losses, features), starts = network.endings(stream), text.offsets[:-1][filled]
-    skipped = len(tokens.SPECIAL)
-    likeliest = [
-        (features[i : i + _AT_ONCE] @ network.table[skipped:].T).argmax(axis=1) + skipped
-        for i in range(0, len(features), _AT_ONCE)
+    network = model.network()
+    parts = [
+        rows.join(_scores(model, network, text)) if text else rows
+        for rows, text in _texts(model, inputs, typed)
     ]
-    nats, words = np.add.reduceat(losses, starts, dtype=float), text.utterances["words"][filled]
-    scores = {
-        "predicted": np.array(model.vocabulary, object)[np.concatenate(likeliest)],
-        "words": words.astype("Int64"),
-        "unknown_words": pd.array(np.add.reduceat(stream.word == UNKNOWN, starts, dtype=int)),
-        "log_probability": -nats,
-        "perplexity": np.exp(nats / (words + 1)),
-    }
-    table = table.assign(text=text.lines()).join(pd.DataFrame(scores, words.index))
+    table = pd.concat(parts, ignore_index=True).reindex(columns=["file", "row", "status", *_SCORES])
+    table = table.astype({"words": "Int64", "unknown_words": "Int64"})
     if output is not None:
         tables.write(output, table)
     return table
@@ -72,10 +89,11 @@ def predict(model: TextModel, inputs: Any, typed: Any, window: Any, output: Any)
 def embed(model: TextModel, inputs: Any, typed: Any, output: Any) -> dict[str, np.ndarray]:
     if output is not None:
         sources.check_output(output, inputs, (".npz",))
-    text, network = _utterances(model, inputs, typed), model.network()
-    (table, filled), size = _rows(text), network.model.size
+    network, parts = model.network(), list(_texts(model, inputs, typed))
+    table, size = pd.concat([rows for rows, _ in parts]), network.model.size
     embeddings = np.full((len(table), size), np.nan, np.float32)
-    embeddings[filled] = network.endings(model.stream(text, apart=True))[1][:, :size]
+    if found := [network.endings(model.stream(text, apart=True))[1] for _, text in parts if text]:
+        embeddings[table["status"] == "ok"] = np.concatenate(found)[:, :size]
     arrays = {name: np.array(table[name].tolist()) for name in table} | {
         "embedding": embeddings,
         "vocabulary": np.array(model.vocabulary),

@@ -139,7 +139,7 @@ class TextModel:
         Returns:
           A row for each utterance, in order: `file`, `row`, `status`, `text`; `predicted`, the
           likeliest word to follow; `words`, `unknown_words`; and the `log_probability` and
-          `perplexity` of its words and its end.
+          `perplexity` of its words and its end. An input that cannot be read has one row.
         """
         from jaffect.tasks.lm import inference
 

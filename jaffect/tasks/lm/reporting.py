@@ -57,18 +57,18 @@ def _series(study: list[dict[str, Any]], affect: str) -> tuple[list[float], list
 
 
 def _ratings(study: list[dict[str, Any]]) -> Picture:
-    with plots.canvas(11, 3.1) as figure:
-        panels = figure.subplots(1, len(AFFECTS), sharey=True)
+    with plots.canvas(7.2, 4.8) as figure:
+        *panels, spare = figure.subplots(2, 3, sharey=True).flat
         for axes, affect in zip(panels, AFFECTS, strict=True):
             strengths, cells = _series(study, affect)
             for k, judged in enumerate(AFFECTS):
                 style = {"linewidth": 2.8, "marker": "o"} if judged == affect else {"linewidth": 1}
                 axes.plot(strengths, [cell["judged"][judged] for cell in cells], f"C{k}", **style)
             axes.set(title=f"asked for {affect}", xlabel="strength β", ylim=(0, 1))
-        panels[0].set_ylabel("sentences judged so")
-        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
         handles = [axes.lines[k] for k, axes in enumerate(panels)]
-        figure.legend(handles, AFFECTS, loc="outside lower center", ncols=5, frameon=False)
+        spare.legend(handles, AFFECTS, title="share judged as", loc="center", frameon=False)
+        spare.set_axis_off()
         return plots.picture(figure, "A classifier's verdicts against the strength")
 
 
@@ -143,6 +143,7 @@ def _word_map(model: TextModel) -> list[Section]:
     if len(chosen) < 10 or not points.std(axis=0).any():
         return []
     names = np.array(labels)[narrowest[chosen]]
+    labels = [*AFFECTS, labels[0]]  # In the colours of the other figures.
     picture = plots.tsne({f"{TITLES[model.system]}'s V": (points, names)}, labels)
     text = (
         f"t-SNE of the term's word embeddings, for up to {_MAPPED} common words of each category."

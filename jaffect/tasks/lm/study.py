@@ -23,8 +23,11 @@ def _sentences(model: TextModel, settings: Any, seed: int, learnt_only: bool) ->
     known, parts = set(model.vocabulary), []
     prompts = [prompt for prompt in _BEGINNINGS if known.issuperset(prompt.split())]
     count = -(-settings.sentences // len(prompts))
-    cells = itertools.product(AFFECTS, sorted(set(settings.strengths)), prompts)
-    for i, (affect, strength, prompt) in enumerate(cells):
+    beginnings = enumerate(itertools.product(AFFECTS, prompts))
+    # The strengths share their random numbers, which steadies the differences between them.
+    for strength, (i, (affect, prompt)) in itertools.product(
+        sorted(settings.strengths), beginnings
+    ):
         dials = strength, count, 1.0, seed + i, _MAX_WORDS
         wish = generation.Wish(prompt, affect, *dials, None, learnt_only)
         words, drawn = generation.continuations(model, wish)
@@ -37,8 +40,8 @@ def _sentences(model: TextModel, settings: Any, seed: int, learnt_only: bool) ->
 
 
 def _write_sheet(table: pd.DataFrame, seed: int, workdir: Path) -> None:
-    chosen = table.groupby(["affect", "strength", "prompt"]).head(_RATED)
-    chosen = chosen.iloc[np.random.default_rng(seed).permutation(len(chosen))]
+    shuffled = table.iloc[np.random.default_rng(seed).permutation(len(table))]
+    chosen = shuffled.groupby(["affect", "strength", "prompt"]).head(_RATED)
     chosen = chosen.assign(item=np.arange(len(chosen)) + 1)
     blank = dict.fromkeys(_SCALES, "")
     tables.write(workdir / "rating_sheet.csv", chosen[["item", "sentence"]].assign(**blank))
