@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaffect.tasks.demo import demo
     from jaffect.tasks.features import features
     from jaffect.tasks.glottal import inverse_filter
+    from jaffect.tasks.inspection import inspect
 
 __version__ = "0.2.0"
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "demo",
     "evaluate",
     "features",
+    "inspect",
     "inverse_filter",
     "join_hosts",
     "load",
@@ -33,6 +35,7 @@ _HOMES = {
     "demo": "demo",
     "evaluate": "api",
     "features": "features",
+    "inspect": "inspection",
     "inverse_filter": "glottal",
     "join_hosts": "api",
     "load": "api",

@@ -14,7 +14,7 @@ from absl.flags import argparse_flags
 
 import jaffect
 
-from . import train
+from . import inspect, train
 
 _OVERRIDE = "--config."
 
@@ -50,8 +50,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         command.set_defaults(run=module.run)
     words, overrides = _take_overrides(argv[1:])
     flags = parser.parse_args(words or ["--help"], argparse.Namespace(overrides=overrides))
-    if overrides and flags.run is not train.run:
-        parser.error(f"only `train` takes {_OVERRIDE}KEY=VALUE")
+    if overrides and flags.run not in (train.run, inspect.run):
+        parser.error(f"only `train` and `inspect` take {_OVERRIDE}KEY=VALUE")
     return flags
 
 

@@ -112,7 +112,7 @@ def msp_podcast(root):
     for show, part in enumerate(parts):
         for i in range(6):
             name, speaker = f"MSP-PODCAST_{show:04}_{i:04}", "Unknown" if i == 3 else 800 + show
-            rated = f"{1 + i},{7 - show},{2 + (i + show) % 4}.5"
+            rated = f"{1 + i},{7 - (show + i) % 7},{2 + (i + show) % 4}.5"
             lines.append(f"{name}.wav,{'AHNSXC'[i]},{rated},{speaker},Female,{part}")
             sound(root / f"Audios/{name}.wav")
             if show or i:
@@ -264,7 +264,7 @@ def cmu_arctic(root):
 
 def crema_d(root):
     votes = ['"","FileName","VoiceVote"']
-    for actor in (1001, 1002, 1076):
+    for actor in (1001, 1002, 1003, 1004, 1005, 1076):
         for i, clip in enumerate(("IEO_ANG_HI", "ITH_HAP_XX", "DFA_NEU_XX", "ITH_SAD_X")):
             sound(root / f"AudioWAV/{actor}_{clip}.wav")
             write(root / f"AudioMP3/{actor}_{clip}.mp3", "version https://git-lfs.github.com/")

@@ -84,7 +84,7 @@ def test_iemocap_words_end_after_their_last_frame(read):
 def test_msp_podcast_keeps_its_split_and_unknown_is_no_speaker(read, folder):
     table = read("MSP-Podcast")
     turn = row(table, "file", "0001_0002.wav")
-    assert [turn[name] for name in [*RATINGS, "label"]] == ["3", "6", "5.5", "neutral"]
+    assert [turn[name] for name in [*RATINGS, "label"]] == ["3", "4", "5.5", "neutral"]
     assert counts(table, "split") == {"train": 18, "validation": 6, "test": 12}
     assert counts(table, "label")[""] == 6
     assert (
@@ -188,10 +188,10 @@ def test_arctic_does_not_mix_the_electroglottograph_into_the_speech(read, folder
 
 def test_crema_d_gives_each_clip_once_as_acted_or_as_heard(read):
     acted = read("CREMA-D")
-    assert counts(acted, "label") == dict.fromkeys(["anger", "happiness", "neutral", "sadness"], 3)
+    assert counts(acted, "label") == dict.fromkeys(["anger", "happiness", "neutral", "sadness"], 6)
     assert {file.suffix for file in acted.files()} == {".wav"} and "silent" in acted.notes[0]
     voted = read("CREMA-D", subset=":voted")
-    assert counts(voted, "label") == dict.fromkeys(["anger", "neutral", "", "sadness"], 3)
+    assert counts(voted, "label") == dict.fromkeys(["anger", "neutral", "", "sadness"], 6)
     assert counts(read("SAVEE"), "label") == dict.fromkeys(["anger", "sadness", "surprise"], 3)
 
 

@@ -5,6 +5,7 @@ share of bits in which two differ estimates the angle between the waveforms, ove
 be recovered from one. A copy that is shifted in time is not recognised.
 """
 
+import collections
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -57,3 +58,20 @@ def among(sketches: Sequence[str], known: Sequence[str]) -> np.ndarray:
         ],
         bool,
     )
+
+
+def originals(sketches: Sequence[str]) -> list[int]:
+    """For each sketch, the first one of the same sound, which may be itself.
+
+    Only sketches that agree in one of sixteen runs of 16 bits are compared, so the time is linear.
+    That finds every pair that differs in under 16 bits, and seven in eight at the limit.
+    """
+    firsts, buckets = [], collections.defaultdict[tuple, list[int]](list)
+    for i, own in enumerate(sketches):
+        keys = [(at, own[at : at + 4]) for at in range(0, len(own), 4)]
+        rivals = {j for key in keys for j in buckets[key]}
+        apart = {j: (int(own, 16) ^ int(sketches[j], 16)).bit_count() for j in rivals}
+        firsts.append(min((j for j in rivals if apart[j] <= _MOST_DIFFERENT), default=i))
+        for key in keys if firsts[-1] == i else ():
+            buckets[key].append(i)
+    return firsts

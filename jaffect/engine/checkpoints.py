@@ -1,5 +1,7 @@
 """Orbax checkpoints. They hold plain arrays, so they open on any number of devices."""
 
+import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -26,7 +28,12 @@ def save(folder: Path, tree: Tree) -> None:
     if hosts.index():  # Every host has the whole tree, and the first writes it.
         return
     with _checkpointer("StandardCheckpointHandler") as checkpointer:
-        checkpointer.save(folder.resolve(), jax.tree.map(np.asarray, tree))
+        try:
+            checkpointer.save(folder.resolve(), jax.tree.map(np.asarray, tree))
+        except ValueError as error:  # TensorStore reports a full disk so.
+            if cause := re.search(r"os_error_code='(\d+)'", str(error)):
+                raise OSError(int(cause[1]), os.strerror(int(cause[1])), str(folder)) from error
+            raise
 
 
 def restore(folder: Path, like: Tree = None) -> Tree:

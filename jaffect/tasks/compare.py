@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import html
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +42,11 @@ class Comparison:
 
     def __str__(self) -> str:
         return self.render()
+
+    def _repr_html_(self) -> str:
+        header, rows = self._cells()
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return pd.DataFrame(rows, columns=header).to_html(index=False) + notes
 
     def _cells(self) -> Table:
         def cell(row: dict, score: str) -> str:

@@ -1,7 +1,11 @@
 """The `model/` folder: orbax weights, and JSON that says how to use them."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
+
+import jax
+import numpy as np
 
 import jaffect
 from jaffect import storage
@@ -13,6 +17,13 @@ FORMAT_VERSION = 1
 SHIPPED = Path(jaffect.__file__).with_name("shipped")
 
 
+def _checksum(weights: Tree) -> str:
+    """Orbax keeps none, and restores a changed byte as a changed weight."""
+    leaves = (np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(weights))
+    each = sorted(hashlib.sha256(leaf).digest() for leaf in leaves)
+    return hashlib.sha256(b"".join(each)).hexdigest()[:24]
+
+
 def save(folder: Path, task: str, description: dict[str, Any], weights: Tree) -> None:
     header = {
         "format_version": FORMAT_VERSION,
@@ -20,7 +31,9 @@ def save(folder: Path, task: str, description: dict[str, Any], weights: Tree) ->
         "task": task,
     }
     with storage.atomic(folder) as draft:
-        storage.write_json(draft / "model.json", header | description)
+        storage.write_json(
+            draft / "model.json", header | description | {"checksum": _checksum(weights)}
+        )
         checkpoints.save(draft / "weights", weights)
 
 
@@ -50,4 +63,10 @@ def read(model: storage.PathLike) -> tuple[dict[str, Any], Tree]:
         raise InputError(f"{folder / 'model.json'} is damaged ({error!r})") from error
     if newer:
         raise InputError(f"{folder} was saved by a newer jaffect; upgrade to open it")
-    return description, checkpoints.restore(folder / "weights")
+    weights = checkpoints.restore(folder / "weights")
+    if "checksum" in description and description.pop("checksum") != _checksum(weights):
+        raise InputError(
+            f"{folder} is damaged: its weights are not those that were saved. If you changed "
+            "them, remove `checksum` from model.json"
+        )
+    return description, weights

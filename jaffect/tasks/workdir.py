@@ -1,6 +1,7 @@
 """A run's folder: claiming it, and the result that it holds."""
 
 import contextlib
+import contextvars
 import dataclasses
 import html
 import importlib.metadata
@@ -92,6 +93,25 @@ def _claim(workdir: Path, identity: dict[str, Any], sources: list[Path]) -> Iter
         yield
 
 
+class _Rehearsed(Exception):
+    """Carries a run's splits out of its task."""
+
+
+_REHEARSING = contextvars.ContextVar("rehearsing", default=False)
+
+
+@contextlib.contextmanager
+def rehearsal() -> Iterator[list[dict[str, Any]]]:
+    """Ends a `train` call within it at `run_once`, and puts that run's splits in the list."""
+    splits, before = list[dict[str, Any]](), _REHEARSING.set(True)
+    try:
+        yield splits
+    except _Rehearsed as stop:
+        splits += stop.args[0]
+    finally:
+        _REHEARSING.reset(before)
+
+
 def run_once(
     workdir: Path,
     identity: dict[str, Any],
@@ -112,6 +132,8 @@ def run_once(
     Raises:
       InputError: if another run is there, finished or not, or is using the folder now.
     """
+    if _REHEARSING.get():
+        raise _Rehearsed(splits or [])
     needed = ["metrics.json", "report.html", *(["model"] if splits is not None else [])]
     ours = json.loads(json.dumps(identity))
     with contextlib.ExitStack() as held:
