@@ -4,6 +4,7 @@ import argparse
 import importlib
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +19,24 @@ def _cases() -> dict[str, harness.Case]:
     return {case.name: case for module in modules for case in module.CASES}
 
 
-def _compare(case: harness.Case, budget: float, most: limits.Limits) -> tuple[dict[str, Any], bool]:
+def _compare(
+    case: harness.Case, measured: Iterator[harness.Timing | str], most: limits.Limits
+) -> tuple[dict[str, Any], bool]:
     """Prints a row for each side. Returns the result, if any, and whether a side failed."""
     print(case.name, flush=True)
     timings, failed = dict[str, harness.Timing](), False
-    for name, side in case.sides.items():
-        if side.only_on not in ("", "gpu" if harness.ON_GPU else "cpu"):
-            continue
-        timing = harness.time_apart(case, name, budget)
+    for name, timing in zip(case.sides_here, measured, strict=False):
         if isinstance(timing, str):
             print(f"  {name:<42}not run: {timing}", flush=True)
             failed |= not timing.startswith("ModuleNotFoundError")
-            if timings:
-                continue
-            break
+            continue
         ratio = f"{timing.seconds / next(iter(timings.values())).seconds:.2f}x" if timings else ""
+        ratio *= case.sides_here[0] in timings
         share = most.share(case, timing.seconds)
         figures = f"{timing[0]:>10.1f}{1e3 * timing[1]:>11.2f}{timing[2]:>9.0f}"
         print(f"  {name:<42}{figures}{f'{share:.0%}' if share else '':>10}{ratio:>12}", flush=True)
         timings[name] = timing
-    if not timings:
+    if case.sides_here[0] not in timings:
         return {}, failed
     ours, *peers = timings
     peer = min(peers, key=lambda name: timings[name].seconds, default=None)
@@ -63,7 +62,7 @@ def main() -> int:
     budget = (1 if flags.quick else 3) if flags.budget is None else flags.budget
     if flags.child:
         case = (cases | {limits.CASE.name: limits.CASE})[flags.child[0]]
-        print(json.dumps(harness.time_here(case, flags.child[1], budget)))
+        harness.time_here(case, flags.child[1], budget)
         return 0
 
     chosen = [
@@ -76,8 +75,10 @@ def main() -> int:
     most, results, failed = limits.Limits.measure(min(budget, 1)), list[Any](), False
     print(f"Limits: {most.single / 1e9:.0f} GFLOP/s, {most.traffic / 1e9:.0f} GB/s")
     print(f"{'':<44}{'compile s':>10}{'steady ms':>11}{'peak MB':>9}{'of limit':>10}  jaffect is")
+    chosen = [case for case in chosen if case.sides_here]
+    measured = harness.time_apart([(c, name) for c in chosen for name in c.sides_here], budget)
     for case in chosen:
-        result, broke = _compare(case, budget, most)
+        result, broke = _compare(case, measured, most)
         results, failed = results + [result] * bool(result), failed or broke
         if flags.json:
             flags.json.write_text(json.dumps(results, indent=2) + "\n")

@@ -54,7 +54,7 @@ def _train(members: int) -> Work:
     state = engine.initial_state(lambda key, _: network.init(key, SIDE), adam, constants)
     one = {"images": images, "labels": labels, "weight": np.ones((members, _ROWS), np.float32)}
     step, at_once = engine.gradient_step(loss, adam), action_units.MEMBERS_AT_ONCE
-    return training.engine_steps(step, state, constants, one, _STEPS, members_at_once=at_once)
+    return training.EngineSteps(step, state, constants, one, _STEPS, members_at_once=at_once)
 
 
 def _train_in_torch(members: int, mode: str) -> Work:

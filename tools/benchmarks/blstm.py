@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import training
-from benchmarks.harness import Case, Side, Work
+from benchmarks.harness import ON_GPU, Case, Side, Work
 
 INPUTS, CLASSES = 80, 7
 _STEPS = 16
@@ -50,7 +50,7 @@ def _jaffect(members: int, clips: int, frames: int) -> Work:
         return model.init(key, codes[:1, :1], mask[:1, :1])["params"]
 
     state = engine.initial_state(init, adam, constants)
-    return training.engine_steps(engine.gradient_step(loss, adam), state, constants, one, _STEPS)
+    return training.EngineSteps(engine.gradient_step(loss, adam), state, constants, one, _STEPS)
 
 
 def _torch(members: int, clips: int, frames: int, mode: str) -> Work:
@@ -73,5 +73,7 @@ def _case(name: str, members: int, clips: int, frames: int) -> Case:
 
 CASES = [
     _case("BLSTM step: 64 clips x 300 frames", 1, 64, 300),
-    _case("BLSTM step: 11 models x 32 clips x 64 frames", 11, 32, 64),
+    training.protocol(
+        "BLSTM, 11 folds x 32 clips x 64 frames", _case("", 11, 32, 64), 4000 if ON_GPU else 400
+    ),
 ]

@@ -28,7 +28,7 @@ def _jaffect(name: str, count: int) -> Work:
     from jaffect import engine, glottal
 
     engine.configure()
-    clips = syllables(count)
+    clips = syllables(min(count, 50)) * max(1, count // 50)
     if name == "iaif":
         return functools.partial(glottal.iaif, np.stack(clips), 16_000)
     return functools.partial(glottal.voice_features, clips)
@@ -95,6 +95,11 @@ CASES = [
         },
         traffic=3 * 4 * 60 * 16_000,
         quick=True,
+    ),
+    Case(
+        "Glottal IAIF: 30 minutes of sound",
+        {"jaffect": Side(functools.partial(_jaffect, "iaif", 600))},
+        traffic=3 * 4 * 1800 * 16_000,
     ),
     Case(
         "Glottal voice features: 150 s of sound",

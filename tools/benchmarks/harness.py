@@ -1,5 +1,6 @@
 """Times each side of a case in a process of its own, so that its memory and threads are its own."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -10,7 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 # Does one round of the work, and returns only when it is finished.
@@ -23,6 +25,9 @@ ON_GPU = bool(shutil.which("nvidia-smi")) and os.environ.get("CUDA_VISIBLE_DEVIC
 # every step. These settings stop that, as preloading tcmalloc does.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
+_WARM = "warmed up"
+_LONG = 3.0  # Seconds.
+
 
 @dataclasses.dataclass(frozen=True)
 class Side:
@@ -31,6 +36,7 @@ class Side:
     prepare: Callable[[], Work]
     environment: Mapping[str, str] = dataclasses.field(default_factory=dict)
     only_on: str = ""  # "cpu" or "gpu"
+    share: float = 1.0  # Of the case's work, that one round does. Its time is scaled to the whole.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +62,11 @@ class Case:
     half: bool = False
     quick: bool = False
 
+    @property
+    def sides_here(self) -> list[str]:
+        here = ("", "gpu" if ON_GPU else "cpu")
+        return [name for name, side in self.sides.items() if side.only_on in here]
+
 
 class Timing(NamedTuple):
     compile_seconds: float  # The first round, less a steady one.
@@ -73,25 +84,58 @@ def _peak_bytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def time_here(case: Case, side: str, budget_seconds: float) -> Timing:
-    """The median of the rounds that fit the budget: three at least, after one to warm up."""
+def time_here(case: Case, side: str, budget_seconds: float) -> None:
+    """Warms up, says so, and waits for a line of input. Then it prints a `Timing` as JSON.
+
+    That is the median of the rounds that fit the budget: three at least, unless they are long.
+    """
     work, rounds = case.sides[side].prepare(), list[float]()
-    while len(rounds) < 4 or sum(rounds[1:]) < budget_seconds:
+    while sum(rounds[1:]) < (budget_seconds if len(rounds) > 3 else max(budget_seconds, _LONG)):
         start = time.perf_counter()
         work()
         rounds.append(time.perf_counter() - start)
-    steady = statistics.median(rounds[1:])
-    return Timing(max(0.0, rounds[0] - steady), steady / case.units, _peak_bytes() / 1e6)
+        if len(rounds) == 1:
+            input(f"\n{_WARM}\n")
+    steady, units = statistics.median(rounds[1:]), case.units * case.sides[side].share
+    print(json.dumps(Timing(max(0.0, rounds[0] - steady), steady / units, _peak_bytes() / 1e6)))
 
 
-def time_apart(case: Case, side: str, budget_seconds: float) -> Timing | str:
-    """`time_here` in a new process with empty caches; or the last line of its error."""
-    command = [sys.executable, "-m", "benchmarks", f"--budget={budget_seconds}"]
-    with tempfile.TemporaryDirectory() as cache:
-        environment = {**os.environ, "JAFFECT_CACHE": cache, **case.sides[side].environment}
-        child = subprocess.run(
-            [*command, "--child", case.name, side], env=environment, capture_output=True, text=True
-        )
-    if child.returncode:
-        return (child.stderr.strip().splitlines() or [f"exit status {child.returncode}"])[-1]
-    return Timing(*json.loads(child.stdout.splitlines()[-1]))
+def time_apart(sides: Sequence[tuple[Case, str]], budget_seconds: float) -> Iterator[Timing | str]:
+    """Each side's timing in a new process with empty caches; or the last line of its error.
+
+    On a GPU host, whose cores would otherwise stand idle, several sides compile at once. They are
+    timed one by one, while all the others wait.
+    """
+    together = max(1, CORES - 2) if ON_GPU else 1
+    for first in range(0, len(sides), together):
+        with contextlib.ExitStack() as stack:
+            children = [_start(*s, budget_seconds, stack) for s in sides[first : first + together]]
+            for child, _ in children:
+                any(line.strip() == _WARM for line in child.stdout or ())
+            for child, errors in children:
+                output = child.communicate("\n")[0]
+                if child.returncode:
+                    lines = errors.read_text(errors="replace").strip().splitlines()
+                    yield lines[-1] if lines else f"exit status {child.returncode}"
+                else:
+                    yield Timing(*json.loads(output.splitlines()[-1]))
+
+
+def _start(
+    case: Case, side: str, budget_seconds: float, stack: contextlib.ExitStack
+) -> tuple[subprocess.Popen[str], Path]:
+    """The process, and the file that takes its errors."""
+    cache = stack.enter_context(tempfile.TemporaryDirectory())
+    errors = Path(cache, "errors")
+    environment = {"JAFFECT_CACHE": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    line = [sys.executable, "-m", "benchmarks", f"--budget={budget_seconds}"]
+    child = subprocess.Popen(
+        [*line, "--child", case.name, side],
+        env={**os.environ, **environment, **case.sides[side].environment},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stack.enter_context(errors.open("w")),
+        text=True,
+    )
+    stack.callback(child.kill)
+    return child, errors

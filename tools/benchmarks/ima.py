@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import training
-from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
+from benchmarks.harness import KEEP_MEMORY, ON_GPU, Case, Side, Work
 
 SHAPES = (("image", "bernoulli", 784, (500, 500)), ("speech", "gaussian", 696, (100, 100)))
 DIMENSIONS, HIDDEN = 50, (64, 64)
@@ -67,7 +67,7 @@ def _steps(rows: int, steps: int, priors: Sequence[float]) -> Work:
     state = engine.initial_state(lambda key, _: chosen.init(key, example), adam, constants)
     one = batch(rows, len(own), bool(priors))
     per_call = 2 if priors else 8  # As `tasks.ima.fitting` chooses for batches of these sizes.
-    return training.engine_steps(
+    return training.EngineSteps(
         chosen.step(adam), state, constants, one, steps, steps_per_call=per_call
     )
 
@@ -169,7 +169,9 @@ def _case(name: str, rows: int, steps: int, priors: Sequence[float] = ()) -> Cas
 CASES = [
     _case("IMA autoencoder step: 512 rows", 512, 16),
     _case("IMA importance step: 5,000 rows", 5000, 8, [0.9]),
-    _case("IMA sweep step: 10 priors x 5,000 rows", 5000, 2, _PRIORS.tolist()),
+    training.protocol(
+        "IMA, 10 priors x 5,000 rows", _case("", 5000, 2, _PRIORS.tolist()), 1100 if ON_GPU else 100
+    ),
     Case(
         "IMA embedding: 2,048 rows",
         {

@@ -52,7 +52,7 @@ def _train(strengths: tuple[float, ...], rows: int, precision: str) -> Work:
     step = engine.gradient_step(language_loss.build(model), adam)
     carry = engine.stack([model.start(rows)] * count)
     stage = {"steps_per_call": _STEPS, "members_at_once": 16}
-    return training.engine_steps(step, state, constants, batch, _STEPS, carry, **stage)
+    return training.EngineSteps(step, state, constants, batch, _STEPS, carry, **stage)
 
 
 def _train_twin(

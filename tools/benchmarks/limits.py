@@ -55,8 +55,8 @@ class Limits(NamedTuple):
     @classmethod
     def measure(cls, budget_seconds: float) -> "Limits":
         rates = {}
-        for name in _NAMES:
-            timing = harness.time_apart(CASE, name, budget_seconds)
+        timings = harness.time_apart([(CASE, name) for name in _NAMES], budget_seconds)
+        for name, timing in zip(_NAMES, timings, strict=True):
             if isinstance(timing, str):
                 raise RuntimeError(f"the machine's limits could not be measured: {timing}")
             amount = 8 * _VALUES if name == "traffic" else 2 * np.prod(_SHAPE) * _parts()

@@ -46,7 +46,7 @@ def _jaffect(inputs: int, width: int, shared: bool, members: int) -> Work:
     step = engine.gradient_step(multitask.weighted_loss(network, "mse"), descent)
     one = {"features": features, "ratings": ratings, "weight": np.ones((members, ROWS), "f")}
     state = engine.initial_state(init, descent, own)
-    return training.engine_steps(step, state, own, one, _STEPS, members_at_once=members)
+    return training.EngineSteps(step, state, own, one, _STEPS, members_at_once=members)
 
 
 def _torch(inputs: int, width: int, shared: bool, members: int, mode: str) -> Work:
@@ -123,6 +123,9 @@ def _opensmile(name: str) -> Work:
 
 CASES = [
     _grid(46, 256, False, 66, quick=True),
+    training.protocol(
+        "AVD, 66 points of MTL-2", _grid(46, 256, False, 66), 2800 if ON_GPU else 200
+    ),
     _grid(6373, 256, True, 22 if ON_GPU else 6),
     _grid(6373, 1024, False, 4 if ON_GPU else 2),
     Case(

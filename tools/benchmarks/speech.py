@@ -46,7 +46,7 @@ def _pretraining() -> Work:
     init = models.Autoencoder((_WIDTH,)).init
     state = engine.initial_state(lambda key, _: init(key, batch["clean"][:1])["params"], adam, own)
     step = engine.gradient_step(denoising_loss, adam)
-    return training.engine_steps(step, state, own, batch, _STEPS)
+    return training.EngineSteps(step, state, own, batch, _STEPS)
 
 
 def _torch_pretraining(mode: str) -> Work:

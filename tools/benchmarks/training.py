@@ -1,37 +1,80 @@
 """Training steps as timed work, in the engine and in PyTorch, from batches in host memory."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from benchmarks.harness import KEEP_MEMORY, ON_GPU, Side, Work
+from benchmarks.harness import KEEP_MEMORY, ON_GPU, Case, Side, Work
 
 
-def engine_steps(
-    step: Any, state: Any, constants: Any, batch: Any, steps: int, carry: Any = None, **stage: Any
-) -> Work:
+class EngineSteps:
     """`steps` steps of all members on `batch`. `stage` holds settings of `engine.Stage`."""
-    from jaffect import engine
-    from jaffect.engine.program import Layout, Members, Program
 
-    plan = engine.Stage("", step, lambda _: itertools.repeat(batch), steps, **stage)
-    (members, rows), per_call = batch["weight"].shape, min(steps, plan.steps_per_call)
-    if steps % per_call:
-        raise ValueError(f"{steps} steps are not whole calls of {per_call}")
-    start = Members(state, carry, np.full(members, -1, np.int32))
-    layout = Layout.plan(members, rows, plan.members_at_once)
-    program = Program(step, layout, start, constants, per_call)
-    feed, active = program.feed(itertools.repeat([batch] * per_call)), np.ones(members, bool)
+    def __init__(
+        self,
+        step: Any,
+        state: Any,
+        constants: Any,
+        batch: Any,
+        steps: int,
+        carry: Any = None,
+        **stage: Any,
+    ) -> None:
+        from jaffect import engine
 
-    def work() -> None:
-        calls = [program.advance(next(feed), at, active) for at in range(0, steps, per_call)]
-        if not np.isfinite(program.losses(calls[-1])).all():
-            raise ArithmeticError("a member diverged, and a stopped member costs no time")
+        self._stage = engine.Stage("", step, lambda _: itertools.repeat(batch), steps, **stage)
+        self._state, self._constants, self._batch, self._carry = state, constants, batch, carry
 
-    return work
+    @functools.cached_property
+    def _started(self) -> tuple[Any, Any, int]:
+        from jaffect.engine.program import Layout, Members, Program
+
+        (members, rows), stage = self._batch["weight"].shape, self._stage
+        per_call = min(stage.steps, stage.steps_per_call)
+        if stage.steps % per_call:
+            raise ValueError(f"{stage.steps} steps are not whole calls of {per_call}")
+        start = Members(self._state, self._carry, np.full(members, -1, np.int32))
+        layout = Layout.plan(members, rows, stage.members_at_once)
+        program = Program(stage.step, layout, start, self._constants, per_call)
+        return program, program.feed(itertools.repeat([self._batch] * per_call)), per_call
+
+    def __call__(self) -> None:
+        (program, feed, per_call), active = self._started, np.ones(len(self._batch["weight"]), bool)
+        starts = range(0, self._stage.steps, per_call)
+        calls = [program.advance(next(feed), at, active) for at in starts]
+        _check(program.losses(calls[-1]))
+
+    def whole(self, steps: int) -> None:
+        """A stage from start to end, as a task runs it: with tracing, and the weights' return."""
+        from jaffect import engine
+
+        stage = dataclasses.replace(self._stage, steps=steps)
+        _check(engine.run(stage, self._state, self._constants, carry=self._carry).losses)
+
+
+def _check(losses: np.ndarray) -> None:
+    if not np.isfinite(losses).all():
+        raise ArithmeticError("a member diverged, and a stopped member costs no time")
+
+
+def protocol(name: str, case: Case, steps: int) -> Case:
+    """`steps` of a training case through `engine.run`.
+
+    The peers take their steady time for a step, so that they pay nothing to start or to end.
+    """
+    ours, *peers = case.sides
+
+    def prepare() -> Work:
+        return functools.partial(cast(EngineSteps, case.sides[ours].prepare()).whole, steps)
+
+    sides = {ours: Side(prepare)}
+    sides |= {n: dataclasses.replace(case.sides[n], share=case.units / steps) for n in peers}
+    work = (case.flops * steps, case.traffic * steps)
+    return Case(f"Protocol: {name}, {steps:,} steps", sides, 1, *work, case.half)
 
 
 def torch_device() -> str:
