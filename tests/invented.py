@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 from PIL import Image
 
-PROSE = "we love the old garden but i hate that sad rain and worry about you"
+PROSE = "we love the old garden but i hate that sad rain and feel so worried about you"
 SECONDS = 0.6
 
 
@@ -29,6 +29,7 @@ def voice(key, seconds=SECONDS, rate=16_000):
     rng, time = _rng(key), np.arange(round(seconds * rate)) / rate
     harmonics = np.arange(1, 12)[:, None]
     waves = np.sin(2 * np.pi * rng.uniform(100, 220) * harmonics * time) / harmonics
+    waves *= rng.choice([-1, 1], (11, 1))  # Or two of one pitch would pass for copies.
     return 0.2 * rng.uniform(0.2, 1, 11) @ waves + rng.normal(0, 0.003, len(time))
 
 

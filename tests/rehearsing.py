@@ -27,7 +27,7 @@ for _stage in ("autoencoder", "critic", "importance", "classifier"):
 TINY = {
     "ser": _SPEECH,
     "ser_whisper": {"encoder": "encoder"},
-    "glottal": {"atoms": 8, "synthetic_voices": 1, "split.folds": 2, "train.iterations": 1},
+    "glottal": {"atoms": 8, "synthetic_voices": 1, "split.folds": 3, "train.iterations": 1},
     "avd": {"widths": (8,), "grid.step": 1, "train.epochs": 1, "train.least_steps": 20},
     "au": {"faces.side": 20, "network.filters": (4, 4), "network.kernel": 3, "network.hidden": 8}
     | {"normalise.subject_mean": False, "train.steps": 8, "train.batch_size": 8},
@@ -98,7 +98,7 @@ def _speech(folder):
     from jaffect.data import covarep
 
     for name, voices, seed in (("corpus", "voices", 0), ("other", "others", 1)):
-        table = pd.read_csv(synthetic.write_corpus(folder / voices, 6, 1, seed))
+        table = pd.read_csv(synthetic.write_corpus(folder / voices, 8, 1, seed))
         table = table.assign(file=f"{voices}/" + table["file"], speaker=name + table["speaker"])
         table.to_csv(folder / f"{name}.csv", index=False)
         (folder / voices / "manifest.csv").unlink()

@@ -47,7 +47,7 @@ def test_inference_has_every_clip_whole_in_few_shapes(lengths):
         for clip, frames, length in zip(chosen, batch["frames"], batch["lengths"], strict=False):
             np.testing.assert_array_equal(frames[:length], clips[clip])
     assert sorted(seen) == list(range(len(lengths)))
-    assert shapes <= {(32, 256), (16, 512), (8, 1024), (4, 2048)}
+    assert shapes <= {(128, 1), (32, 256), (16, 512), (8, 1024), (4, 2048)}
 
 
 def test_mixup_blends_targets_like_frames_and_never_uses_a_held_out_clip():

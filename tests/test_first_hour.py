@@ -27,6 +27,7 @@ FENCE = re.compile(r"(<!-- needs: [^\n]+ -->\n+)?^```(sh|bash|python)\n(.*?)^```
 ELSEWHERE = {
     r"tools/(setup|test)\.sh": (".ci/run", "tools/test.sh"),
     r"(tools/demo\.sh|jaffect demo)": ("tests/test_launch.py", '"demo"'),
+    r"tools/benchmark": ("tests/test_benchmark.py", "tools/benchmark"),
     r"jaffect .*--coordinator": ("tests/host.py", "join_hosts"),
     r"jaffect .*--model=emodb-whisper": ("tests/test_whisper.py", "--model=emodb-whisper"),
 }

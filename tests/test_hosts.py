@@ -7,10 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import invented
 import jax
 import numpy as np
 import pytest
+import rehearsing
 import test_engine
+import test_ima_tasks
 
 import jaffect
 from jaffect.data import synthetic
@@ -26,6 +29,7 @@ def start():
             port = probe.getsockname()[1]
         for host in range(2):
             own = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+            own["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Compiling is nearly all their time.
             if slurm:
                 own |= {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "localhost"}
                 own |= {"SLURM_NTASKS": "2", "SLURM_PROCID": f"{host}", "SLURM_LOCALID": f"{host}"}
@@ -57,8 +61,13 @@ def test_a_killed_host_loses_only_the_steps_since_the_last_checkpoint(start, tmp
 
 def test_tasks_train_the_same_on_two_hosts(start, tmp_path):
     speech = synthetic.write_corpus(tmp_path / "speech", speakers=4, takes=1)
+    np.savez(tmp_path / "pairs.npz", **{k: test_ima_tasks.pairs(400)[k] for k in ("face", "voice")})
+    (tmp_path / "text.txt").write_text("\n".join(map(invented.sentence, range(300))))
+    words = rehearsing.tiny("affect_lm") | {"train.batch_size": 8, "train.precision": "float32"}
     jobs = {
-        "ser_blstm": (str(speech), {"encoder_layers": 1, "train.epochs": 2, "split.folds": 2}),
+        "ser_blstm": (str(speech), rehearsing.tiny("ser_blstm") | {"train.epochs": 2}),
+        "ima": (str(tmp_path / "pairs.npz"), rehearsing.tiny("ima")),
+        "affect_lm": (str(tmp_path / "text.txt"), words),
     }
     (tmp_path / "jobs.json").write_text(json.dumps(jobs))
     hosts = start("tasks", tmp_path, 1)

@@ -1,7 +1,9 @@
 """Inverse filtering of users' arrays: any rate, level, length and leading axes."""
 
 from collections.abc import Callable, Iterator
+from concurrent import futures
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,7 +17,7 @@ from jaffect.glottal.adaptive import Source
 Method = Callable[[Clips], list[Source]]
 
 LOWEST_RATE, HIGHEST_RATE = 4_000, 96_000
-_STRETCHES_AT_ONCE = 8
+_STRETCHES_AT_ONCE, _THREADS = 8, 8
 
 
 def stretch_size(rate: int = SAMPLE_RATE) -> tuple[int, int]:
@@ -72,12 +74,19 @@ def apply(
 
         rows = signal.resample_poly(rows, rate, given, axis=1)
     results, size = np.zeros((2, *rows.shape), np.float32), stretch_size(rate)[0]
-    for group in _stretches(rows, rate):
+
+    def fill(group: list[tuple[int, int, int, np.ndarray]]) -> None:
         clips, peaks = zip(*(residual.at_full_scale(own[-1]) for own in group), strict=True)
         for (row, at, lead, _), peak, source in zip(group, peaks, method(clips), strict=True):
             for whole, part in zip(results, source, strict=True):
                 kept = part[lead : lead + size]
                 np.multiply(kept, peak, out=whole[row, at : at + len(kept)])
+
+    groups = list(_stretches(rows, rate))
+    # An accelerator is quicker than one thread of the host's cutting and joining.
+    with futures.ThreadPoolExecutor(1 if jax.default_backend() == "cpu" else _THREADS) as pool:
+        list(map(fill, groups[:1]))  # Alone, since it may have to compile.
+        list(pool.map(fill, groups[1:]))
     if given != rate:
         results = signal.resample_poly(results, given, rate, axis=2)[..., : array.shape[-1]]
         results[0] *= given / rate  # The flow is a sum over samples.

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
 
 def bootstrap(
@@ -34,6 +33,8 @@ def bootstrap(
         statistic(np.tensordot(rng.multinomial(groups, even, 100), sums, 1))
         for _ in range(-(-draws // 100))
     ]
+    from scipy import special  # `predict` is spared this import.
+
     t = special.stdtrit(groups - 1, (1 - level) / 2)
     tail = special.ndtr(t * np.sqrt(groups / (groups - 1)))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # An absent class.

@@ -1,19 +1,23 @@
 """The Python calls, which find the task for a config or a model and hand over to it."""
 
+from __future__ import annotations
+
 import importlib
 import pkgutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaffect import engine, tasks
-from jaffect.data import sources
 from jaffect.errors import InputError
 from jaffect.storage import PathLike
 from jaffect.tasks import saved, settings
 from jaffect.tasks.workdir import Result
+
+if TYPE_CHECKING:
+    from jaffect.data import sources
 
 
 def _task(name: str) -> ModuleType:
@@ -42,6 +46,8 @@ def train(
     Raises:
       InputError: for wrong settings or unusable data, before any training.
     """
+    from jaffect.data import sources  # It imports pandas, which `generate` is spared.
+
     resolved = settings.resolve(config, quick, overrides)
     engine.configure()
     task, folder = _task(resolved.task), Path(workdir).expanduser()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import resource
@@ -26,7 +27,7 @@ ON_GPU = bool(shutil.which("nvidia-smi")) and os.environ.get("CUDA_VISIBLE_DEVIC
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 _WARM = "warmed up"
-_LONG = 3.0  # Seconds.
+_LONG = 2  # Rounds that have taken so many budgets need not be three.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +69,20 @@ class Case:
         return [name for name, side in self.sides.items() if side.only_on in here]
 
 
+def command(module: str, *arguments: str) -> Work:
+    line = [sys.executable, "-m", module, *arguments]
+    return functools.partial(subprocess.run, line, check=True, capture_output=True)
+
+
+def command_case(name: str, prepare: Callable[[bool], Work]) -> Case:
+    """A whole process, beside the script that `prepare(True)` gives. Both may keep bytecode."""
+    sides = {
+        side: Side(functools.partial(prepare, peer), {"PYTHONDONTWRITEBYTECODE": ""}, "cpu")
+        for side, peer in (("jaffect", False), ("A PyTorch script", True))
+    }
+    return Case(f"Command: {name}, in a new process", sides)
+
+
 class Timing(NamedTuple):
     compile_seconds: float  # The first round, less a steady one.
     seconds: float
@@ -90,7 +105,7 @@ def time_here(case: Case, side: str, budget_seconds: float) -> None:
     That is the median of the rounds that fit the budget: three at least, unless they are long.
     """
     work, rounds = case.sides[side].prepare(), list[float]()
-    while sum(rounds[1:]) < (budget_seconds if len(rounds) > 3 else max(budget_seconds, _LONG)):
+    while sum(rounds[1:]) < (budget_seconds if len(rounds) > 3 else _LONG * budget_seconds):
         start = time.perf_counter()
         work()
         rounds.append(time.perf_counter() - start)

@@ -5,6 +5,7 @@ PyTorch runs equation 6.3 as it is written, and also with the short cuts that ja
 
 import dataclasses
 import functools
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import training
+from benchmarks import harness, training
 from benchmarks.harness import KEEP_MEMORY, ON_GPU, Case, Side, Work
 
 WORDS, SIZE, WINDOW = 10_000, 200, 20
@@ -124,6 +125,29 @@ def _generation(precision: str) -> Case:
     return Case(name, sides, 1, 2 * _WEIGHTS * drawn * _SENTENCES, half=precision == "bfloat16")
 
 
+def _command(peer: bool) -> Work:
+    """Ten sentences from a model that has taken one step, so that its end token is as common."""
+    folder, words = Path(os.environ["JAFFECT_CACHE"]), [f"w{i}" for i in range(WORDS - 3)]
+    if peer:
+        import torch
+
+        from benchmarks.language_twin import END, AffectLM
+
+        model = AffectLM(_categories(), 1, "float32", table=True)
+        model.bias.data[END] = _end_bias()
+        torch.save((model.state_dict(), [*words, "sad", "<eos>", "<unk>"]), folder / "twin")
+        line = ["benchmarks.language_twin", str(folder / "twin")]
+    else:
+        import jaffect
+
+        lines = np.random.default_rng(0).choice([*words, "sad"], (20_000, 11))
+        np.savetxt(folder / "text.txt", lines, "%s")
+        brief = {"text.vocabulary": WORDS, "train.most_steps": 1, "study.strengths": (0.0,)}
+        jaffect.train("affect_lm", folder / "text.txt", folder / "run", quick=True, overrides=brief)
+        line = ["jaffect", "generate", f"--model={folder / 'run'}", "--affect=sad", "--strength=3"]
+    return harness.command(*line)
+
+
 def _prepare(millions: float) -> Work:
     """From a table of conversations to the streams that training reads. Words follow Zipf's law."""
     from jaffect.tasks import settings
@@ -165,6 +189,7 @@ CASES = [
         "Affect-LM step: with its baseline, 32 x 20 words, bfloat16", _GRID[:2], 32, "bfloat16"
     ),
     dataclasses.replace(_generation("bfloat16"), quick=True),
+    harness.command_case("generate 10 sentences", _command),
     _preparation(2.1),
     _preparation(21),
 ]

@@ -1,12 +1,13 @@
 """Affect-LM in PyTorch. tests/test_lm_model.py shows that it computes the same."""
 
+import sys
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from jaffect.models.language import END, STATES, UNKNOWN
+END, UNKNOWN, STATES = 0, 1, 32  # Not imported, or the script below would pay for JAX.
 
 
 class AffectLM(torch.nn.Module):
@@ -127,3 +128,11 @@ class AffectLM(torch.nn.Module):
             state |= {f"lstm.bias_ih_l{k}": bias, f"lstm.bias_hh_l{k}": 0 * bias}
         tensors = {name: torch.tensor(np.array(value)) for name, value in state.items()}
         self.load_state_dict(dict(self.named_buffers()) | tensors)
+
+
+if __name__ == "__main__":
+    saved, vocabulary = torch.load(sys.argv[1], weights_only=True)
+    model = AffectLM(np.zeros(len(vocabulary), int), 1, "float32", table=True).eval()
+    model.load_state_dict(saved)
+    for row in model.generate([5, 6, 7], 6, 3.0, 10, 40, 10).tolist():
+        print(*(vocabulary[i] for i in row if i != END))

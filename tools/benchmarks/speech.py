@@ -3,14 +3,12 @@
 import functools
 import itertools
 import os
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import training
+from benchmarks import harness, training
 from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
 
 _FOLDS, _WINDOWS, _INPUTS, _WIDTH, _STEPS = 11, 500, 640, 320, 16
@@ -122,8 +120,7 @@ def _command(peer: bool) -> Work:
         manifest = folder / "speech/manifest.csv"
         jaffect.train("ser_blstm", manifest, folder / "run", quick=True, overrides=brief)
         words = ["jaffect", "predict", f"--model={folder / 'run'}"]
-    line = [sys.executable, "-m", *words, str(clip)]
-    return functools.partial(subprocess.run, line, check=True, capture_output=True)
+    return harness.command(*words, str(clip))
 
 
 _WEIGHTS = 4 * 128 * 128 + 640 * 320 + 320 * 160 + 160 * 80 + 2 * 120 * (80 + 30 + 60 + 30)
@@ -142,11 +139,5 @@ CASES = [
         },
         flops=2 * _WEIGHTS * _LENGTHS.sum() / 4,
     ),
-    Case(
-        "Command: predict one clip, in a new process",
-        {
-            "jaffect": Side(functools.partial(_command, False), only_on="cpu"),
-            "A PyTorch script": Side(functools.partial(_command, True), only_on="cpu"),
-        },
-    ),
+    harness.command_case("predict one clip", _command),
 ]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from jaffect.data.lexicons import builtin, liwc
+from jaffect.data.lexicons import builtin
 from jaffect.data.lexicons.matching import Lexicon
 
 __all__ = ["Lexicon", "load"]
@@ -10,4 +10,6 @@ __all__ = ["Lexicon", "load"]
 
 def load(source: str = "") -> Lexicon:
     """The lexicon in a `.dic` or `.dicx` file; without one, the built-in lexicon."""
+    from jaffect.data.lexicons import liwc  # It imports pandas, which `generate` is spared.
+
     return liwc.read(Path(source).expanduser()) if source else builtin.lexicon()
