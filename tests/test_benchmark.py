@@ -31,7 +31,7 @@ def test_it_writes_each_case_with_its_peer(tmp_path):
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_a_step_lowers_for_accelerators_in_their_own_form(name, monkeypatch):
+def test_a_step_lowers_for_accelerators(name, monkeypatch):
     with monkeypatch.context() as patch:  # Only the state's shapes matter.
         patch.setattr(jax, "jit", lambda function: lambda *given: jax.eval_shape(function, *given))
         work = STEPS[name]()

@@ -15,6 +15,7 @@ from jaffect.engine.devices import Layout, Tree
 from jaffect.engine.steps import Batch, Step
 
 PRECISIONS = {"float32": None, "bfloat16": "BF16_BF16_F32"}
+_SMALL_BYTES = 1 << 18
 _precision = contextvars.ContextVar("precision", default="float32")
 
 
@@ -67,8 +68,16 @@ class Program:
         # Always `steps_per_call` batches, so that a shorter call compiles nothing.
         batches = batches + batches[-1:] * (self._steps_per_call - count)
         weight = np.stack([batch["weight"] for batch in batches], axis=1)
+
+        def together(*own: np.ndarray) -> Tree:
+            """A small array costs more to send alone than to copy; a large one, the reverse."""
+            if own[0].nbytes < _SMALL_BYTES:
+                return layout.scatter(np.stack(own), None, 1)
+            return layout.scatter(list(own), None, 0)
+
         rest = [{name: x for name, x in batch.items() if name != "weight"} for batch in batches]
-        shared = layout.scatter((rest, np.arange(weight.shape[2], dtype=np.int32)), None, 0)
+        rows = layout.scatter(np.arange(weight.shape[2], dtype=np.int32), None, 0)
+        shared = jax.tree.map(together, *rest), rows
         return Sent(count, layout.place((layout.scatter(weight, 0, 2), shared)))
 
     def advance(self, sent: Sent, first_step: int, active: np.ndarray) -> Tree:
@@ -102,11 +111,11 @@ class Program:
         constants: Tree,
         active: Array,
         weight: Array,
-        shared: tuple[list[Batch], Array],
+        shared: tuple[Batch, Array],
         span: Array,
     ) -> tuple[Members, Array]:
         first_step, count, chunk = span[0], span[1], self._layout.chunk
-        batches = jax.tree.map(lambda *leaves: jnp.stack(leaves), *shared[0])
+        batches = jax.tree.map(jnp.asarray, shared[0], is_leaf=lambda own: isinstance(own, list))
 
         def one_step(
             i: Array, member: Members, own: Tree, awake: Array, weights: Array

@@ -22,6 +22,11 @@ class Picture(NamedTuple):
     png: bytes
 
     @property
+    def width(self) -> int:
+        """In the page's pixels, at most. A PNG's header holds its own, which are finer."""
+        return round(0.85 * int.from_bytes(self.png[16:20]))
+
+    @property
     def address(self) -> str:
         return "data:image/png;base64," + base64.b64encode(self.png).decode()
 

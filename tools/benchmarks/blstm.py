@@ -9,7 +9,6 @@ from benchmarks import training
 from benchmarks.harness import ON_GPU, Case, Side, Work
 
 INPUTS, CLASSES = 80, 7
-_STEPS = 16
 
 
 def batch(clips: int, frames: int) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +49,9 @@ def _jaffect(members: int, clips: int, frames: int) -> Work:
         return model.init(key, codes[:1, :1], mask[:1, :1])["params"]
 
     state = engine.initial_state(init, adam, constants)
-    return training.EngineSteps(engine.gradient_step(loss, adam), state, constants, one, _STEPS)
+    return training.EngineSteps(
+        engine.gradient_step(loss, adam), state, constants, one, training.round_steps(members)
+    )
 
 
 def _torch(members: int, clips: int, frames: int, mode: str) -> Work:
@@ -58,7 +59,9 @@ def _torch(members: int, clips: int, frames: int, mode: str) -> Work:
 
     codes, labels = batch(clips, frames)
     models = [twins.FrameClassifier(INPUTS, CLASSES) for _ in range(members)]
-    return training.torch_steps(models, [codes.swapaxes(0, 1), labels], _STEPS, mode)
+    return training.torch_steps(
+        models, [codes.swapaxes(0, 1), labels], training.round_steps(members), mode
+    )
 
 
 def _case(name: str, members: int, clips: int, frames: int) -> Case:
@@ -68,7 +71,13 @@ def _case(name: str, members: int, clips: int, frames: int) -> Case:
     sides |= training.torch_sides(functools.partial(_torch, *shape), compiles=False)
     # Forward, and two gradients; the first layer's input needs none.
     weights = 3 * (2 * 120 * (INPUTS + 30 + 60 + 30) + 60 * CLASSES) - 2 * 120 * INPUTS
-    return Case(name, sides, _STEPS, 2 * weights * members * clips * frames, quick=members == 1)
+    return Case(
+        name,
+        sides,
+        training.round_steps(members),
+        2 * weights * members * clips * frames,
+        quick=members == 1,
+    )
 
 
 CASES = [

@@ -167,8 +167,8 @@ def _case(name: str, rows: int, steps: int, priors: Sequence[float] = ()) -> Cas
 
 
 CASES = [
-    _case("IMA autoencoder step: 512 rows", 512, 16),
-    _case("IMA importance step: 5,000 rows", 5000, 8, [0.9]),
+    _case("IMA autoencoder step: 512 rows", 512, training.round_steps(1)),
+    _case("IMA importance step: 5,000 rows", 5000, training.round_steps(1, 8), [0.9]),
     training.protocol(
         "IMA, 10 priors x 5,000 rows", _case("", 5000, 2, _PRIORS.tolist()), 1100 if ON_GPU else 100
     ),

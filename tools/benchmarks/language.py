@@ -17,7 +17,7 @@ from benchmarks import harness, training
 from benchmarks.harness import KEEP_MEMORY, ON_GPU, Case, Side, Work
 
 WORDS, SIZE, WINDOW = 10_000, 200, 20
-_STEPS, _DROPOUT, _PROMPT, _LONGEST = 16, 0.15, [5, 6, 7], 40
+_DROPOUT, _PROMPT, _LONGEST = 0.15, [5, 6, 7], 40
 _SENTENCES = 100_000 if ON_GPU else 3000
 _END_SHARE = 1 / 12
 _WEIGHTS = 16 * SIZE**2 + WORDS * SIZE
@@ -52,8 +52,10 @@ def _train(strengths: tuple[float, ...], rows: int, precision: str) -> Work:
     state = engine.initial_state(lambda key, _: model.initial(key), adam, constants)
     step = engine.gradient_step(language_loss.build(model), adam)
     carry = engine.stack([model.start(rows)] * count)
-    stage = {"steps_per_call": _STEPS, "members_at_once": 16}
-    return training.EngineSteps(step, state, constants, batch, _STEPS, carry, **stage)
+    stage = {"steps_per_call": 16, "members_at_once": 16}
+    return training.EngineSteps(
+        step, state, constants, batch, training.round_steps(len(strengths)), carry, **stage
+    )
 
 
 def _train_twin(
@@ -65,7 +67,9 @@ def _train_twin(
         AffectLM(_categories(), rows, precision, table, term=own > 0, dropout=_DROPOUT)
         for own in strengths
     ]
-    return training.torch_steps(models, [x.T for x in _batch(rows).values()], _STEPS, mode)
+    return training.torch_steps(
+        models, [x.T for x in _batch(rows).values()], training.round_steps(len(strengths)), mode
+    )
 
 
 def _end_bias() -> float:
@@ -110,7 +114,9 @@ def _training(name: str, strengths: tuple[float, ...], rows: int, precision: str
         **{f"{name}, table": side for name, side in tuned.items() if name != "PyTorch"},
     }
     flops = 6 * _WEIGHTS * rows * WINDOW * len(strengths)
-    return Case(name, sides, _STEPS, flops, half=precision == "bfloat16")
+    return Case(
+        name, sides, training.round_steps(len(strengths)), flops, half=precision == "bfloat16"
+    )
 
 
 def _generation(precision: str) -> Case:

@@ -11,6 +11,11 @@ import numpy as np
 from benchmarks.harness import KEEP_MEMORY, ON_GPU, Case, Side, Work
 
 
+def round_steps(members: int, on_cpu: int = 16) -> int:
+    """A GPU ends one model's few steps before the next call has been sent, so it gets more."""
+    return 128 if ON_GPU and members < 3 else on_cpu
+
+
 class EngineSteps:
     """`steps` steps of all members on `batch`. `stage` holds settings of `engine.Stage`."""
 
