@@ -35,7 +35,7 @@ def shared() -> ConfigDict:
         learning_rate=3e-3,
         dropout=0.1,
         global_weight=0.03,  # The weights of equation 5.3.
-        alignment_weight=0.2,
+        alignment_weight=0.2,  # If `balanced`, this is for 50 dimensions, and more for fewer.
         reconstruction_weight=(1.0,),  # Each.
         annealing=0.4,  # The share of the steps over which the first two rise from zero.
         balanced=True,  # Gives every modality the same reconstruction loss to begin with.
@@ -71,9 +71,14 @@ def shared() -> ConfigDict:
 
     # They have the autoencoder's layers and schedule, and these weights in place of its own.
     config.baselines = "vae,mvae,jmvae"
-    config.vae = {"global_weight": 1.0}
-    config.mvae = {"global_weight": 1.0}
-    config.jmvae = {"global_weight": 1.0, "alignment_weight": 0.1}
+    config.vae = {"global_weight": 0.3, "dropout": 0.2}
+    config.mvae = {"global_weight": 0.6, "dropout": 0.2}
+    config.jmvae = {"global_weight": 0.15, "alignment_weight": 0.5, "dropout": 0.2}
+    config.in_a_plane = {  # Their settings in one or two dimensions.
+        "vae": {"global_weight": 0.3, "dropout": 0.2},
+        "mvae": {"global_weight": 0.15, "dropout": 0.05},
+        "jmvae": {"global_weight": 0.03, "alignment_weight": 0.02, "dropout": 0.05},
+    }
 
     config.neighbours = (10, 50, 100)
     config.classifier = _stage(

@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.task = "ima_digits"
     config.dimensions = (50, 2)
     config.width = (128,)
-    config.autoencoder.alignment_weight = 0.3
+    config.autoencoder.update(alignment_weight=0.5, learning_rate=5e-3)
     config.noise = "white"  # Or "structured", or "none".
     config.noise_share = 0.1  # The thesis's R.
     config.image_share = 1.0  # Of the images, to use.

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tiny_whisper
 
 import jaffect
 from jaffect.data import ratings, sources, synthetic, vectors
@@ -213,11 +214,15 @@ def spoken(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("kind, count", [("auto", 959), ("IS13", 6373)])
+@pytest.mark.parametrize("kind, count", [("auto", 959), ("IS13", 6373), ("whisper", None)])
 def test_from_sound_to_predictions(spoken, tmp_path, kind, count):
     if kind == "IS13":
         pytest.importorskip("opensmile")
     table, path = pd.read_csv(spoken), spoken.with_name(f"{kind}.csv")
+    if kind == "whisper":
+        tiny_whisper.write(folder := spoken.with_name("encoder"))
+        kind, shape = f"whisper:{folder}", tiny_whisper.SMALL
+        count = (shape["encoder_layers"] + 1) * shape["d_model"]
     tested = table.speaker == table.speaker[0]
     table.assign(split=np.where(tested, "test", "train")).to_csv(path, index=False)
     result = jaffect.train("avd_mtl", path, tmp_path, overrides=TINY | {"features": kind})

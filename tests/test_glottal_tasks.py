@@ -1,6 +1,7 @@
 """`jaffect glottal`, the glottal feature kinds, and the dictionary experiment."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -147,3 +148,10 @@ def test_wrong_usage_is_named(corpus, tmp_path):
     (tmp_path / "bad.csv").write_text("file,speaker\ngone.wav,a\n")
     with pytest.raises(jaffect.InputError, match=r"gone\.wav: missing"):
         jaffect.train("glottal_dictionary", tmp_path / "bad.csv", tmp_path / "run")
+
+
+def test_a_model_saved_in_format_1_still_gives_its_flow():
+    folder = Path(__file__).with_name("models") / "glottal_dictionary-format-1"
+    with np.load(folder / "expected.npz") as stored:
+        found = jaffect.load(folder).inverse_filter(stored["speech"], sample_rate=16_000)
+        assert np.corrcoef(found.flow, stored["flow"])[0, 1] > 0.999

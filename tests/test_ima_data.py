@@ -122,6 +122,12 @@ def test_a_table_and_split_archives_give_the_rows_of_one_archive(tmp_path):
     assert read(table)[3][3].startswith("`voice_naq` is empty")
 
 
+def test_a_group_is_one_however_it_is_spelt(tmp_path):
+    np.savez(tmp_path / "a.npz", **arrays(), speaker=["Anna", "anna", "ben", "BEN"] * 10)
+    groups = paired_sources.for_training([tmp_path / "a.npz"], []).facts["group"]
+    assert pd.factorize(groups)[0].tolist() == [0, 0, 1, 1] * 10
+
+
 def test_scaling_keeps_small_changes_on_a_large_offset_and_empties_constant_columns():
     values = np.stack([1.7e9 + np.arange(ROWS), np.full(ROWS, 0.1)], axis=1)
     collection = paired_sources.from_arrays("x", {"a": values}, [])

@@ -140,6 +140,12 @@ def test_an_aligners_two_folders_and_a_manifest(tmp_path):
     np.testing.assert_allclose(listed.features[0], speech.features[-1], 1e-4, 1e-4)
 
 
+def test_an_utterance_stays_whole_however_its_speaker_and_label_are_spelt():
+    table = pd.DataFrame({"utterance": "u", "word": SAID, "pitch": [1.0, 2.0, 3.0]})
+    table = table.assign(speaker=["Anna", "anna", "anna"], label=["sad", "sad", "Sad"])
+    assert words.read(table.assign(split=["dev", "Dev", "val"]), "columns").words == [SAID]
+
+
 def test_own_columns_stay_with_their_words():
     frame = pd.DataFrame(
         {"utterance": [1, 2, 1, 1], "word": ["A", "b", ".", "c"], "f0": [1, 2, np.nan, 4]}

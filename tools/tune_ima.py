@@ -2,8 +2,8 @@
 
     python tools/tune_ima.py --data=data/mnist --data=data/fsdd ima:50 mvae:50 importance:50
 
-Each autoencoder gets four settings of its own loss weights; `--wide` crosses them with two learning
-rates and two dropout rates. The trials train together as members, and each prints a line of JSON.
+Each autoencoder gets a grid of its own loss weights; `--wide` crosses it with two learning rates and
+two dropout rates. The trials train together as members, and each prints a line of JSON.
 """
 
 import argparse
@@ -24,10 +24,10 @@ from jaffect.tasks.ima_digits import experiment
 
 _WIDER = {"learning_rate": (2e-3, 5e-3), "dropout": (0.05, 0.2)}
 _GRIDS: dict[str, dict[str, Any]] = {
-    "ima": {"alignment_weight": (0.45, 1.0, 3.0, 10.0)},
-    "vae": {"global_weight": (0.08, 0.3, 1.0, 3.0)},
-    "mvae": {"global_weight": (0.6, 1.0, 3.0, 10.0)},
-    "jmvae": {"global_weight": (0.15, 1.0), "alignment_weight": (0.5, 3.0)},
+    "ima": {"alignment_weight": (0.1, 0.2, 0.3, 0.45, 1.0, 3.0, 10.0)},
+    "vae": {"global_weight": (0.03, 0.08, 0.15, 0.3, 1.0, 3.0)},
+    "mvae": {"global_weight": (0.05, 0.15, 0.3, 0.6, 1.0, 3.0, 10.0)},
+    "jmvae": {"global_weight": (0.03, 0.15, 1.0), "alignment_weight": (0.02, 0.1, 0.5, 3.0)},
     "importance": {"dropout": (0.05, 0.2), "covariance_weight": (0.0, 0.1)},
 }
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from jaffect.data import archives, paired_tables, sources
+from jaffect.data import archives, manifest, paired_tables, sources
 from jaffect.data.modalities import Collection, as_text
 from jaffect.data.paired_tables import Origins
 from jaffect.errors import InputError
@@ -133,7 +134,10 @@ def for_training(paths: Sequence[Path], entries: Sequence[str]) -> Collection:
             table = paired_tables.read(path)
             origins = origins or paired_tables.origins_in(table, entries)
             parts.append(paired_tables.from_table(table, origins, strict=True))
-    return _joined(parts)
+    whole = _joined(parts)
+    codes, names = pd.factorize(whole.facts["group"])  # Or `Anna` could test what `anna` taught.
+    whole.facts["group"] = manifest.unify(names)[codes]
+    return whole
 
 
 def for_model(given: Any, origins: Origins, sample_rate: float | None = None) -> Collection:

@@ -57,6 +57,18 @@ def grouping(rows: Sequence[Row]) -> tuple[str, np.ndarray]:
     return "row", np.array([f"{row.where}: {row.file}" for row in rows])
 
 
+def overlap(
+    unit: str, groups: np.ndarray, trained_on: Sequence[str], person: str = "speaker"
+) -> list[str]:
+    """A note, if a saved model is scored on groups with the names of its training groups."""
+    if not (both := sorted(set(groups.tolist()) & set(trained_on))):
+        return []
+    return [
+        f"The training data also had {unit} {', '.join(both[:20])}. "
+        f"If those are the same people, this score is not {person}-independent."
+    ]
+
+
 def problems(rows: Sequence[Row], protocol: str) -> dict[int, str]:
     """Labelled rows that lack what the protocol needs, by index."""
     needed = set() if protocol == "rows" else {grouping(rows)[0]} - {"row"}

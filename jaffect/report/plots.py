@@ -78,13 +78,20 @@ def curves(panels: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Picture:
         return picture(figure, "Learning curves")
 
 
+def flat(points: np.ndarray) -> np.ndarray:
+    """`[points, 2]`: by t-SNE, unless they already lie in a plane."""
+    if points.shape[1] <= 2 or len(points) < 8 or not np.ptp(points, axis=0).any():
+        return np.pad(points, [(0, 0), (0, 1)])[:, :2]
+    perplexity = min(30, (len(points) - 1) / 3)
+    model = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
+    return model.fit_transform(points)
+
+
 def tsne(panels: Mapping[str, tuple[np.ndarray, np.ndarray]], labels: Sequence[str]) -> Picture:
     """A map for each (`[points, dimensions]`, `[points]` of `labels`)."""
     with canvas(4.8 * len(panels) + 1.4, 4.6) as figure:
         for i, (title, (points, names)) in enumerate(panels.items()):
-            perplexity = min(30, (len(points) - 1) / 3)
-            model = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
-            x, y = model.fit_transform(points).T
+            x, y = flat(points).T
             axes = figure.add_subplot(1, len(panels), i + 1)
             handles = [
                 axes.scatter(x[own], y[own], 14, f"C{k}", marker=_MARKERS[k % 6], alpha=0.75, lw=0)

@@ -24,6 +24,12 @@ def _checksum(weights: Tree) -> str:
     return hashlib.sha256(b"".join(each)).hexdigest()[:24]
 
 
+def digest(weights: Tree) -> str:
+    """Tells one model's weights from another's, in a work directory's `config.json`."""
+    leaves = jax.tree.leaves(weights)
+    return hashlib.sha256(b"".join(leaf.tobytes() for leaf in leaves)).hexdigest()[:24]
+
+
 def save(folder: Path, task: str, description: dict[str, Any], weights: Tree) -> None:
     header = {
         "format_version": FORMAT_VERSION,

@@ -59,12 +59,14 @@ def _word_table(table: tables.Table, files: Files, with_values: bool, whole: boo
     if not any(spelt):
         raise InputError(f"{table.name} holds no words")
     table, spelt = table.take(spelt != ""), spelt[spelt != ""]
-    starts, ends, speakers = table.seconds("start"), table.seconds("end"), table.text("speaker")
+    starts, ends = table.seconds("start"), table.seconds("end")
+    speakers = manifest.unify(table.text("speaker"))
     if "duration" in table and "end" not in table:
         ends = starts + table.seconds("duration")
     found = Found(columns=_own_columns(table), notes=list(table.notes))
     values = table.numbers(found.columns) if with_values and found.columns else None
-    keys = [table.text(name) for name in ("file", "utterance", "conversation", "label", "split")]
+    keys = [table.text("file"), table.text("utterance"), table.splits()]
+    keys += [manifest.unify(table.text(name)) for name in ("conversation", "label")]
     marked = "utterance" in table
     if marked:
         table.refuse(keys[1] == "", "its `utterance` is empty")

@@ -1,20 +1,19 @@
 """A trained action unit model, applied to new photographs and videos."""
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from jaffect import storage
-from jaffect.data import face_listings, face_sets, pictures, sources, tables
+from jaffect.data import face_listings, face_sets, pictures, sources, splits, tables
 from jaffect.data.face_sets import Coded, Cropping, Faces
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
 from jaffect.models.action_units import Network
+from jaffect.tasks import saved
 from jaffect.tasks import workdir as workdirs
 from jaffect.tasks.au import folds, scoring, subjects
 from jaffect.tasks.au.subjects import CENTRED, SINGLE, Recogniser, Subjects
@@ -147,13 +146,8 @@ class ActionUnitModel:
                 f"is {faces.text('file')[seen.argmax()]}), so they are no test of it. Its held-out "
                 "score is in its own work directory's report"
             )
-        if shared := sorted(
-            set(faces.text("subject")[chosen]) & {*self.description["training"]["groups"]}
-        ):
-            notes.append(
-                f"The training data also had subject {', '.join(shared[:8])}. "
-                "If those are the same people, this score is not subject-independent."
-            )
+        known = self.description["training"]["groups"]
+        notes += splits.overlap("subject", faces.text("subject")[chosen], known, "subject")
         return units, np.flatnonzero(chosen), labels[chosen]
 
     def evaluate(self, data: sources.Sources, workdir: storage.PathLike) -> workdirs.Result:
@@ -181,6 +175,5 @@ class ActionUnitModel:
             reporting.write(folder, paths, found, tested, self._pair, people, examples, [])
             return found
 
-        digest = hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(self.weights)))
-        identity = {"model": digest.hexdigest()[:24], "data": scoring.fingerprint(coded)}
+        identity = {"model": saved.digest(self.weights), "data": scoring.fingerprint(coded)}
         return workdirs.run_once(folder, identity, paths, work)

@@ -1,7 +1,6 @@
 """Scores a saved model on another corpus, on that corpus's scale."""
 
 import dataclasses
-import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from jaffect.data import ratings, splits, tables
 from jaffect.data.vectors import ATTRIBUTES
 from jaffect.errors import InputError
+from jaffect.tasks import saved
 from jaffect.tasks import workdir as workdirs
 from jaffect.tasks.avd import corpus, scoring
 from jaffect.tasks.ser.evaluation import refuse_training_data
@@ -80,11 +80,7 @@ def evaluate(
     )
     refuse_training_data(rows, digests, training)
     unit, groups = splits.grouping(rows)
-    if both := sorted(set(groups.tolist()) & set(training["groups"])):
-        notes.append(
-            f"The training data also had {unit} {', '.join(both[:20])}. "
-            "If those are the same people, this score is not speaker-independent."
-        )
+    notes += splits.overlap(unit, groups, training["groups"])
     parts = np.split(model.apply(features), np.cumsum([len(s.rows) for s in found])[:-1])
     predicted = np.concatenate(
         [_on_its_scale(model, *pair, notes) for pair in zip(found, parts, strict=True)]
@@ -110,7 +106,5 @@ def evaluate(
         return metrics
 
     data = corpus.Corpus(rows, digests, features, truth, attributes, found[0].scale, {}, notes)
-    weights = hashlib.sha256(model.weights[model.attributes[0]]["kernel"].tobytes()).hexdigest()
-    return workdirs.run_once(
-        workdir, {"model": weights[:24], "data": data.fingerprint}, paths, work
-    )
+    identity = {"model": saved.digest(model.weights), "data": data.fingerprint}
+    return workdirs.run_once(workdir, identity, paths, work)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -13,6 +12,7 @@ from jaffect.data import modalities, paired_sources, sources, tables
 from jaffect.data.paired import Paired
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
+from jaffect.tasks import saved
 from jaffect.tasks import workdir as workdirs
 from jaffect.tasks.ima import experiment, scaling, scoring, seen, study
 from jaffect.tasks.ima.holding_out import Split
@@ -166,7 +166,7 @@ class MultimodalModel:
             return {"summary": summary} | scores
 
         identity = {
-            "model": modalities.fingerprint(*jax.tree.leaves(self.weights)),
+            "model": saved.digest(self.weights),
             "data": values,
             "labels": modalities.fingerprint(truth.labels, truth.noise, groups),
         }

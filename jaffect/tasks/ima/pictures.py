@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.manifold import TSNE
 
 from jaffect.metrics.noise_finding import THRESHOLD
 from jaffect.report import plots
@@ -15,16 +14,6 @@ from jaffect.tasks.ima.network import Embedded
 MOST_MODALITIES = 3
 _MOST_LABELS = 10
 _GREY, _RED, _BLUE = "#b8bec6", "#d1342f", "#2b6cb0"
-
-
-def flat(points: np.ndarray) -> np.ndarray:
-    """`[points, 2]`: by t-SNE, unless they already lie in a plane."""
-    if points.shape[1] <= 2 or len(points) < 8 or not np.ptp(points, axis=0).any():
-        return np.pad(points, [(0, 0), (0, 1)])[:, :2]
-    perplexity = min(30, (len(points) - 1) / 3)
-    return TSNE(perplexity=perplexity, max_iter=400, init="random", random_state=0).fit_transform(
-        points
-    )
 
 
 def _grid(figure: Any, rows: int, columns: int, shared: bool) -> np.ndarray:
@@ -55,7 +44,9 @@ def embeddings(
     shown = [*present[: len(names)], np.ones(len(labels), bool)]
     spaces = [*embedded.codes.swapaxes(0, 1)[: len(names)], embedded.joint]
     maps = np.full((len(spaces), len(labels), 2), np.nan)
-    maps[np.stack(shown)] = flat(np.concatenate([x[s] for x, s in zip(spaces, shown, strict=True)]))
+    maps[np.stack(shown)] = plots.flat(
+        np.concatenate([x[s] for x, s in zip(spaces, shown, strict=True)])
+    )
     common = sorted(pd.Series(labels[labels != ""]).value_counts().index[:_MOST_LABELS])
     with plots.canvas(3.5 * len(maps) + 1, 3.6) as figure:
         panels = zip(
@@ -94,7 +85,7 @@ def top_layers(
     names = names[:MOST_MODALITIES]
     panels = []
     for name, top, own, truth in zip(names, tops, importance.T, noise.T, strict=False):
-        points = flat(top[own > 0])
+        points = plots.flat(top[own > 0])
         panels += [(points, truth[own > 0] == 1, f"{name}: noise")] * bool(np.nansum(truth))
         panels.append((points, own[own > 0] < THRESHOLD, f"{name}: under 0.5"))
     with plots.canvas(max(11, 2.8 * len(panels)), 3.0) as figure:

@@ -18,6 +18,7 @@ from jaffect.tasks.ima.network import Network, compiled
 
 LEAST_PAIRED_ROWS = 20
 _WHITENING_RIDGE = 0.1
+_USUAL_DIMENSIONS = 50
 
 
 def per_modality(config: Any, key: str, modalities: int) -> np.ndarray:
@@ -89,8 +90,11 @@ class Trainer:
         names = ("global_weight", "alignment_weight", "latent_deviation")
         constants = {name: settings[name] for name in names}
         constants["reconstruction_weight"] = weights * self.scaler["balance"] ** settings.balanced
+        if settings.balanced:  # The same pull on a narrow code as on a wide one.
+            constants["alignment_weight"] *= _USUAL_DIMENSIONS / dimensions
         if kind != "ima":
             constants |= self.config[kind].to_dict()
+            constants |= self.config.in_a_plane[kind].to_dict() if dimensions <= 2 else {}
         model = multimodal_vae.BASELINES.get(kind, ima.AlignedAutoencoder)
         objective = objectives.autoencoder(model(self.modalities, dimensions))
         name = f"{'autoencoder' if kind == 'ima' else kind}_{dimensions}d"

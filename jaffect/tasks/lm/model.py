@@ -1,18 +1,17 @@
 """A saved language model. Its methods import what they need, so that `generate` starts quickly."""
 
 import functools
-import hashlib
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from jaffect.data.lexicons.matching import Lexicon
 from jaffect.engine.devices import Tree
 from jaffect.models.language import LanguageModel
 from jaffect.storage import PathLike
+from jaffect.tasks import saved
 from jaffect.tasks.lm.network import TERMS, Network
 
 if TYPE_CHECKING:
@@ -49,10 +48,8 @@ class TextModel:
     @property
     def digest(self) -> str:
         """Tells this model from any other."""
-        digest = hashlib.sha256(json.dumps(self.description["lexicon"]).encode())
-        for leaf in jax.tree.leaves(self.weights):
-            digest.update(leaf.tobytes())
-        return digest.hexdigest()[:24]
+        lexicon = np.frombuffer(json.dumps(self.description["lexicon"]).encode(), np.uint8)
+        return saved.digest((lexicon, self.weights))
 
     def module(self, term: str) -> LanguageModel:
         shape = self.description["shape"]

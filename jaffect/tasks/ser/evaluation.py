@@ -84,11 +84,7 @@ def evaluate(model: Scorer, paths: list[Path], workdir: Path) -> workdirs.Result
     digests, training = cache.digests(rows), model.description["training"]
     refuse_training_data(rows, digests, training)
     unit, groups = splits.grouping(rows)
-    if shared := sorted(set(groups.tolist()) & set(training["groups"])):
-        notes.append(
-            f"The training data also had {unit} {', '.join(shared)}. "
-            "If those are the same people, this score is not speaker-independent."
-        )
+    notes += splits.overlap(unit, groups, training["groups"])
     clips = corpus.load(rows, digests, model.kind, splits.problems(rows, "kfold"))
     identity = {"model": model.digest, "data": cache.fingerprint(rows, digests)}
 

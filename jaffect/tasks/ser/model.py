@@ -2,14 +2,12 @@
 
 import abc
 import dataclasses
-import hashlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -19,6 +17,7 @@ from jaffect.data.extraction import Piece
 from jaffect.data.manifest import Row
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
+from jaffect.tasks import saved
 from jaffect.tasks.ser import evaluation, scoring
 from jaffect.tasks.ser.network import Network
 from jaffect.tasks.workdir import Result
@@ -67,8 +66,7 @@ class Classifier(abc.ABC):
     @property
     def digest(self) -> str:
         """Tells these weights from any others."""
-        leaves = jax.tree.leaves(self.weights)
-        return hashlib.sha256(b"".join(leaf.tobytes() for leaf in leaves)).hexdigest()[:24]
+        return saved.digest(self.weights)
 
     def score_rows(self, clips: batches.Clips) -> np.ndarray:
         """`[rows, classes]` for the rows that `clips` holds."""
