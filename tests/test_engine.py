@@ -177,3 +177,11 @@ def test_bfloat16_reaches_the_step_alone_and_still_learns(reference):
     assert "BF16_BF16_F32" in seen[0]
     assert rounded.dtype == np.float32
     np.testing.assert_allclose(rounded, reference.state.params["w"], atol=0.03)
+
+
+@pytest.mark.gpu
+def test_the_loop_moves_nothing_to_the_host_unasked():
+    with jax.transfer_guard_device_to_host("disallow"):
+        with pytest.raises(Exception, match="Disallowed"):  # On a CPU nothing is ever moved.
+            np.asarray(jnp.ones(3) + 1)
+        assert np.isfinite(train().losses).all()

@@ -199,3 +199,16 @@ def test_the_pytorch_twin_computes_the_same():
         np.testing.assert_allclose(
             np.bincount(first, minlength=WORDS) / 20_000, expected, atol=0.01
         )
+
+
+def test_the_speech_twin_computes_the_same():
+    torch = pytest.importorskip("torch")
+    from benchmarks.language_twin import SpeechLM
+
+    model, window = module("speech"), random_window()
+    params, window["fresh"] = random_params(model), np.zeros((ROWS, STEPS), bool)
+    twin = SpeechLM(WORDS, ROWS, FEATURES, 7, size=SIZE)
+    twin.adopt(params)
+    given = (torch.tensor(window[name].swapaxes(0, 1)) for name in ("word", "speech", "target"))
+    ours = float(losses(model, params, window, 1.0)[0].mean())
+    assert twin.loss(*given).item() == pytest.approx(ours, rel=1e-5)

@@ -2,8 +2,8 @@
 
     python tools/tune_ima.py --data=data/mnist --data=data/fsdd ima:50 mvae:50 importance:50
 
-Each autoencoder gets a grid of its own loss weights; `--wide` crosses it with two learning rates and
-two dropout rates. The trials train together as members, and each prints a line of JSON.
+Each autoencoder gets a grid of its own loss weights; `--wide` crosses it with two learning rates
+and two dropout rates. The trials train together as members, and each prints a line of JSON.
 """
 
 import argparse

@@ -20,6 +20,7 @@ WORDS, SIZE, WINDOW = 10_000, 200, 20
 _DROPOUT, _PROMPT, _LONGEST = 0.15, [5, 6, 7], 40
 _SENTENCES = 100_000 if ON_GPU else 3000
 _END_SHARE = 1 / 12
+_FEATURES, _CELLS, _SCORED = 93, 64, 65_536
 _WEIGHTS = 16 * SIZE**2 + WORDS * SIZE
 
 
@@ -32,16 +33,24 @@ def _batch(rows: int) -> dict[str, np.ndarray]:
     return {name: rng.integers(most, size=(rows, WINDOW)) for name, most in limits.items()}
 
 
-def _train(strengths: tuple[float, ...], rows: int, precision: str) -> Work:
+def _speech(rows: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((rows, WINDOW, _FEATURES), np.float32)
+
+
+def _train(strengths: tuple[float, ...], rows: int, precision: str, term: str = "affect") -> Work:
     import optax
 
     from jaffect import engine
     from jaffect.models import language, language_loss
 
     engine.configure()
-    model, count = language.LanguageModel(WORDS, term="affect", precision=precision), len(strengths)
+    model, count = (
+        language.LanguageModel(WORDS, term=term, speech_size=_CELLS, precision=precision),
+        len(strengths),
+    )
     batch: dict[str, Any] = {name: array.astype(np.int32) for name, array in _batch(rows).items()}
     batch |= {"fresh": np.zeros((rows, WINDOW), bool), "weight": np.ones((count, rows), "f")}
+    batch |= {"speech": _speech(rows)} if term == "speech" else {}
     shared = {"seed": np.int32(0), "dropout": np.float32(_DROPOUT), "categories": _categories()}
     shared["penalty"] = np.float32(0)
     constants = engine.stack([shared | {"strength": np.float32(own)} for own in strengths])
@@ -49,7 +58,7 @@ def _train(strengths: tuple[float, ...], rows: int, precision: str) -> Work:
     def adam(_: Any) -> optax.GradientTransformation:
         return optax.adam(1e-3)
 
-    state = engine.initial_state(lambda key, _: model.initial(key), adam, constants)
+    state = engine.initial_state(lambda key, _: model.initial(key, _FEATURES), adam, constants)
     step = engine.gradient_step(language_loss.build(model), adam)
     carry = engine.stack([model.start(rows)] * count)
     stage = {"steps_per_call": 16, "members_at_once": 16}
@@ -70,6 +79,45 @@ def _train_twin(
     return training.torch_steps(
         models, [x.T for x in _batch(rows).values()], training.round_steps(len(strengths)), mode
     )
+
+
+def _train_speech_twin(rows: int, mode: str) -> Work:
+    from benchmarks.language_twin import SpeechLM
+
+    model, batch = SpeechLM(WORDS, rows, _FEATURES, _CELLS, dropout=_DROPOUT), _batch(rows)
+    arrays = [x.swapaxes(0, 1) for x in (batch["word"], _speech(rows), batch["target"])]
+    return training.torch_steps([model], arrays, training.round_steps(1), mode)
+
+
+def _score(peer: bool) -> Work:
+    """Held-out perplexity, in float32."""
+    rng = np.random.default_rng(0)
+    words = rng.integers(WORDS, size=_SCORED) * (np.arange(_SCORED) % 16 < 15)
+    affect = rng.integers(32, size=_SCORED)
+    if peer:
+        import torch
+
+        from benchmarks.language_twin import AffectLM
+
+        device, rows = training.torch_device(), 64
+        model = AffectLM(_categories(), rows, "float32", table=True).to(device).eval()
+        given = torch.from_numpy(np.stack([words, affect, np.roll(words, -1)])).view(3, rows, -1).mT
+        return torch.no_grad()(
+            lambda: float(sum(model.loss(*part) for part in given.to(device).split(16, dim=1)))
+        )
+
+    import jax
+
+    from jaffect import engine
+    from jaffect.data.text.streams import Stream
+    from jaffect.models import language
+    from jaffect.tasks.lm.network import Network
+
+    engine.configure()
+    module = language.LanguageModel(WORDS, term="affect")
+    weights = {"params": jax.jit(module.initial)(jax.random.key(0)), "categories": _categories()}
+    stream = Stream(words.astype(np.int32), np.arange(_SCORED) % 1024 == 0, affect.astype(np.uint8))
+    return functools.partial(Network(module, jax.device_get(weights), 1.0).losses, stream)
 
 
 def _end_bias() -> float:
@@ -193,6 +241,21 @@ CASES = [
     ),
     _training(
         "Affect-LM step: with its baseline, 32 x 20 words, bfloat16", _GRID[:2], 32, "bfloat16"
+    ),
+    Case(
+        "Speech-LM step: 20 x 20 words, float32",
+        {"jaffect": Side(functools.partial(_train, (1.0,), 20, "float32", "speech"))}
+        | training.torch_sides(functools.partial(_train_speech_twin, 20)),
+        training.round_steps(1),
+        6 * (_WEIGHTS + _CELLS * (WORDS + 4 * (_FEATURES + _CELLS))) * 20 * WINDOW,
+    ),
+    Case(
+        f"Affect-LM scoring: {_SCORED:,} words",
+        {
+            "jaffect": Side(functools.partial(_score, False)),
+            "PyTorch, table": Side(functools.partial(_score, True), KEEP_MEMORY),
+        },
+        flops=2 * _WEIGHTS * _SCORED,
     ),
     dataclasses.replace(_generation("bfloat16"), quick=True),
     harness.command_case("generate 10 sentences", _command),

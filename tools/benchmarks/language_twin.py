@@ -1,4 +1,4 @@
-"""Affect-LM in PyTorch. tests/test_lm_model.py shows that it computes the same."""
+"""Affect-LM and Speech-LM in PyTorch. tests/test_lm_model.py shows that they compute the same."""
 
 import sys
 from typing import Any
@@ -55,19 +55,17 @@ class AffectLM(torch.nn.Module):
         g = (self.g(self.vectors) - self.g(self.vectors[0])).T
         return self.own @ g + self.members @ (self.shared @ g)
 
-    def loss(
-        self, words: torch.Tensor, affect: torch.Tensor, targets: torch.Tensor
-    ) -> torch.Tensor:
+    def loss(self, words: torch.Tensor, cue: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """The mean cross-entropy of `[steps, rows]` targets, at a strength of one."""
         with self._products():
             f, state = self.lstm(self.drop(self.embedding(words)), tuple(self.state.clone()))
             f, weights = self.drop(f), self.embedding.weight
             if self.term and self.table:
-                f = torch.cat([f, functional.one_hot(affect, STATES).to(f.dtype)], -1)
+                f = torch.cat([f, functional.one_hot(cue, STATES).to(f.dtype)], -1)
                 weights = torch.cat([weights, self.energies()], 1)
             logits = functional.linear(f, weights, self.bias)
             if self.term and not self.table:
-                g = self.g(self.vectors[affect]) - self.g(self.vectors[0])
+                g = self.g(self.vectors[cue]) - self.g(self.vectors[0])
                 logits = logits + functional.linear(g, self.own + self.members @ self.shared)
             self.state.copy_(torch.stack(state).detach())
             return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
@@ -114,20 +112,52 @@ class AffectLM(torch.nn.Module):
 
     def adopt(self, params: Any) -> None:
         """Takes the weights of a `jaffect.models.language.LanguageModel`."""
-        term, size = params["affect"], self.lstm.hidden_size
-        state = {"embedding.weight": params["embedding"], "bias": params["bias"]}
+        term, state = params["affect"], self._verbal(params)
         state |= {"own": term["embedding"], "shared": term["shared"]}
         for k, name in ((0, "inner"), (2, "outer")):
             state |= {f"g.{k}.weight": term[name]["kernel"].T, f"g.{k}.bias": term[name]["bias"]}
-        for k in range(2):
-            kernel, bias = (params["verbal"][f"layer_{k}"][name] for name in ("kernel", "bias"))
-            state |= {
-                f"lstm.weight_ih_l{k}": kernel[:size].T,
-                f"lstm.weight_hh_l{k}": kernel[size:].T,
-            }
-            state |= {f"lstm.bias_ih_l{k}": bias, f"lstm.bias_hh_l{k}": 0 * bias}
+        self._load(state)
+
+    def _verbal(self, params: Any) -> dict[str, Any]:
+        state = {"embedding.weight": params["embedding"], "bias": params["bias"]}
+        return state | _lstm_state("lstm", params["verbal"])
+
+    def _load(self, state: dict[str, Any]) -> None:
         tensors = {name: torch.tensor(np.array(value)) for name, value in state.items()}
-        self.load_state_dict(dict(self.named_buffers()) | tensors)
+        self.load_state_dict(self.state_dict() | tensors)
+
+
+class SpeechLM(AffectLM):
+    """Equation 6.4 in float32, with both terms in one product."""
+
+    def __init__(self, words: int, rows: int, features: int, cells: int, **shape: Any) -> None:
+        super().__init__(np.zeros(words, int), rows, "float32", table=True, **shape)
+        self.speech = torch.nn.LSTM(features, cells)
+        self.spoken = torch.nn.Parameter(torch.zeros(words, cells))
+        self.register_buffer("heard", torch.zeros(2, 1, rows, cells))
+
+    def loss(self, words: torch.Tensor, cue: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        f, state = self.lstm(self.drop(self.embedding(words)), tuple(self.state.clone()))
+        g, heard = self.speech(cue, tuple(self.heard.clone()))
+        self.state.copy_(torch.stack(state).detach())
+        self.heard.copy_(torch.stack(heard).detach())
+        weights = torch.cat([self.embedding.weight, self.spoken], 1)
+        logits = functional.linear(torch.cat([self.drop(f), g], -1), weights, self.bias)
+        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    def adopt(self, params: Any) -> None:
+        own = {"spoken": params["speech_embedding"]} | _lstm_state("speech", params["speech"])
+        self._load(self._verbal(params) | own)
+
+
+def _lstm_state(name: str, layers: Any) -> dict[str, Any]:
+    state: dict[str, Any] = {}
+    for k in range(len(layers)):
+        kernel, bias = (layers[f"layer_{k}"][part] for part in ("kernel", "bias"))
+        inputs = len(kernel) - len(bias) // 4
+        state |= {f"{name}.weight_ih_l{k}": kernel[:inputs].T, f"{name}.bias_ih_l{k}": bias}
+        state |= {f"{name}.weight_hh_l{k}": kernel[inputs:].T, f"{name}.bias_hh_l{k}": 0 * bias}
+    return state
 
 
 if __name__ == "__main__":

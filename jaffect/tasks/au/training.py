@@ -182,7 +182,9 @@ class Trainer:
             raise InputError(f"{name}: {who} diverged at step {step}; lower train.learning_rate")
         scores = np.where(done.diverged_at < 0, done.score, np.inf).tolist()
         curves = [np.column_stack([stage.validation_steps, own]) for own in done.validations.T]
-        results = zip(members, scores, done.kept_at.tolist(), done.losses.T, curves, strict=True)
+        results: Any = zip(
+            members, scores, done.kept_at.tolist(), done.losses.T, curves, strict=True
+        )
         return [
             Trained(own, recogniser(done.state, i), *rest) for i, (own, *rest) in enumerate(results)
         ]
