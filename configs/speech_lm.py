@@ -17,8 +17,8 @@ def get_config() -> ConfigDict:
     config.train.update(epochs=6.0, batch_size=20, dropout=(0.3,), weight_decay=0.3)
     config.speech = {
         "features": "auto",  # Or functionals, voice, IS11, columns.
-        "strength": (0.5,),  # β in training.
-        "shrinkage": (100.0,),
+        "strength": (1.5,),  # β in training.
+        "shrinkage": (1000.0,),
         "size": 64,
         "layers": 1,
         "dropout": 0.2,
