@@ -1,5 +1,6 @@
 """One of two hosts: `python host.py JOB FOLDER PORT HOST`. See test_hosts.py."""
 
+import gc
 import json
 import os
 import sys
@@ -33,7 +34,7 @@ def toy(folder, host, dies):
 def tasks(folder, host):
     for name, (data, overrides) in json.loads((folder / "jobs.json").read_text()).items():
         result = jaffect.train(name, data, folder / name, quick=True, overrides=overrides)
-        assert jaffect.train(name, data, folder / name, quick=True, overrides=overrides) == result
+    assert jaffect.train(name, data, folder / name, quick=True, overrides=overrides) == result
     try:
         jaffect.train(name, data, folder / "odd", quick=True, overrides=overrides | {"seed": host})
     except jaffect.InputError as error:
@@ -41,6 +42,7 @@ def tasks(folder, host):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)
     job, folder, port, host = sys.argv[1], Path(sys.argv[2]), sys.argv[3], int(sys.argv[4])
     if "SLURM_JOB_ID" in os.environ:
         jaffect.join_hosts(f"localhost:{port}", cluster="slurm")

@@ -8,7 +8,6 @@ import re
 import shlex
 from pathlib import Path
 
-import jax
 import nbformat
 import pytest
 import rehearsing
@@ -32,15 +31,7 @@ ELSEWHERE = {
     r"jaffect .*--model=emodb-whisper": ("tests/test_whisper.py", "--model=emodb-whisper"),
 }
 FINISHED = {}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    """These runs take a few steps each, so compiling is nearly all their time."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-    jax.clear_caches()
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 
 @pytest.fixture

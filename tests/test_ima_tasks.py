@@ -23,6 +23,7 @@ SMALL = {"dimensions": "6", "width": "24", "layers": 1, "importance.hidden": "16
 SMALL |= {"critic.dimensions": 4, "autoencoder.learning_rate": 0.01, "baselines": ""}
 TINY = SMALL | {f"{s}.{k}": v for s in STAGES for k, v in (("epochs", 0), ("least_steps", 2))}
 MODELS = Path(__file__).parent / "models"
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 
 @pytest.fixture(scope="module", autouse=True)

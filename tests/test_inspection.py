@@ -20,8 +20,8 @@ def inputs(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "first", "folds"),
     [
-        ("corpus.csv", "24 recordings, 6 speaker(s), 4 label(s)", 6),
-        ("covarep.csv", "24 recordings, 6 speaker(s), 4 label(s)", 6),
+        ("corpus.csv", "32 recordings, 8 speaker(s), 4 label(s)", 8),
+        ("covarep.csv", "32 recordings, 8 speaker(s), 4 label(s)", 8),
         ("ratings.csv", "60 rated utterances, 6 speaker(s)", 6),
         ("faces.csv", "36 faces, 6 subject(s)", 6),
         ("data/DISFA", "36 faces, 6 subject(s)", 6),
@@ -42,7 +42,7 @@ def test_counts_and_durations_are_those_of_the_files(inputs):
     found = jaffect.inspect(inputs / "corpus.csv")
     seconds = [soundfile.info(inputs / file).duration for file in found.rows["file"]]
     np.testing.assert_allclose(found.rows["seconds"], seconds)
-    assert found.counts["speaker"][["rows", "angry", "sad"]].values.tolist() == [[4, 1, 1]] * 6
+    assert found.counts["speaker"][["rows", "angry", "sad"]].values.tolist() == [[4, 1, 1]] * 8
     units = jaffect.inspect(inputs / "data/BP4D").counts["target"]
     assert units.loc[["AU1", "AU4"], "count"].tolist() == [36, 30]
 

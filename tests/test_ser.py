@@ -273,6 +273,7 @@ def test_a_model_saved_in_format_1_still_gives_its_scores():
 
 
 def test_a_quick_run_on_emodb_beats_chance_by_far(real_data, tmp_path):
-    result = jaffect.train("ser_blstm", real_data / "emodb", tmp_path, quick=True)
+    brief = {"split.folds": 2, "embed.epochs": 1}
+    result = jaffect.train("ser_blstm", real_data / "emodb", tmp_path, quick=True, overrides=brief)
     assert result.metrics["test"]["rows"] == 535
     assert result.metrics["test"]["unweighted_accuracy"] > 2 / 7

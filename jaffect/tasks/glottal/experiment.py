@@ -86,7 +86,8 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
     settings.one_of(config, "frames", ("tract", "raw"))
     settings.one_of(config, "start", ("frames", "random"))
     settings.one_of(config, "split.protocol", splits.PROTOCOLS)
-    rows = sources.labelled(paths)
+    notes = [config.note] if config.note else []
+    rows = sources.labelled(paths, notes)
     digests, every = cache.digests(rows), scoring.as_labelled(rows)
     _log.info("Finding the voiced frames of %d recordings", len(rows))
     problems = corpus.conflicts(rows, digests) | splits.problems(every, config.split.protocol)
@@ -136,7 +137,7 @@ def train(config: Any, paths: list[Path], workdir: Path) -> workdirs.Result:
         synthetic = scoring.on_synthetic_voices(final, config.synthetic_voices)
         metrics = scoring.measure(held_out, scores, made.groups[order], synthetic, made.description)
         metrics |= {"folds": [_facts(fit) for fit in fits[:-1]], "final": _facts(fits[-1])}
-        metrics["summary"] += [config.note] if config.note else []
+        metrics["summary"] += notes
         more = [reporting.training(fits, used.sum(axis=1)), sections.settings_table(config)]
         reporting.write(workdir, paths, metrics, more)
         return metrics
