@@ -151,6 +151,11 @@ def _generate_twin(precision: str, table: bool) -> Work:
     return lambda: model.generate(_PROMPT, 6, 3.0, _SENTENCES, _LONGEST, rows)
 
 
+def _counted(flops: float, precision: str) -> float:
+    """A CPU's limit is measured in float32 alone."""
+    return flops * (ON_GPU or precision == "float32")
+
+
 def _training(name: str, strengths: tuple[float, ...], rows: int, precision: str) -> Case:
     shape = strengths, rows, precision
     twin: Callable[..., Work] = functools.partial(_train_twin, *shape)
@@ -161,7 +166,7 @@ def _training(name: str, strengths: tuple[float, ...], rows: int, precision: str
         "PyTorch, eq. 6.3 as written": Side(functools.partial(twin, False, "eager"), KEEP_MEMORY),
         **{f"{name}, table": side for name, side in tuned.items() if name != "PyTorch"},
     }
-    flops = 6 * _WEIGHTS * rows * WINDOW * len(strengths)
+    flops = _counted(6 * _WEIGHTS * rows * WINDOW * len(strengths), precision)
     return Case(
         name, sides, training.round_steps(len(strengths)), flops, half=precision == "bfloat16"
     )
@@ -176,7 +181,8 @@ def _generation(precision: str) -> Case:
     }
     drawn = 1 + (1 - (1 - _END_SHARE) ** (_LONGEST - 1)) / _END_SHARE  # With the end token.
     name = f"Affect-LM generation: {_SENTENCES:,} sentences, {precision}"
-    return Case(name, sides, 1, 2 * _WEIGHTS * drawn * _SENTENCES, half=precision == "bfloat16")
+    flops = _counted(2 * _WEIGHTS * drawn * _SENTENCES, precision)
+    return Case(name, sides, 1, flops, half=precision == "bfloat16")
 
 
 def _command(peer: bool) -> Work:
