@@ -220,6 +220,7 @@ def test_the_other_protocols_test_the_right_subjects(tmp_path, protocol, tests):
     assert ["".join(fold["test"]) for fold in made.as_json()] == tests
 
 
+@pytest.mark.slow
 def test_real_smiles_are_found_in_unseen_people(real_data, tmp_path):
     overrides = {"network.filters": (16, 6), "train.steps": 100}
     found = jaffect.train(

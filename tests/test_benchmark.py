@@ -21,6 +21,7 @@ STEPS = {
 }
 
 
+@pytest.mark.slow
 def test_it_writes_each_case_with_its_peer(tmp_path):
     tool, output = Path(__file__).parents[1] / "tools/benchmark", tmp_path / "figures.json"
     subprocess.run([tool, "--quick", "--budget=0.01", f"--json={output}", "IAIF"], check=True)

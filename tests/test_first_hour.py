@@ -139,7 +139,10 @@ def _command(line, needs, rest):
         assert rehearsing.run(*words[1:]) == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, id=p.stem, marks=[pytest.mark.slow] * (p.stem == "ima")) for p in PAGES],
+)
 def test_the_commands_of_a_page_work(folder, monkeypatch, page):
     """A `train` whose result the page never reads stops after all its checks of the data.
 

@@ -59,6 +59,7 @@ def test_a_killed_host_loses_only_the_steps_since_the_last_checkpoint(start, tmp
         np.testing.assert_allclose(spread, alone[[0, 1, 2, 0, 1]], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_tasks_train_the_same_on_two_hosts(start, tmp_path, quick_compilation):
     speech = synthetic.write_corpus(tmp_path / "speech", speakers=4, takes=1)
     np.savez(tmp_path / "pairs.npz", **{k: test_ima_tasks.pairs(400)[k] for k in ("face", "voice")})

@@ -199,6 +199,7 @@ def test_mnist_s_own_files_read_as_the_archive_does(digit_data, tmp_path):
         digits.read_images(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_printed_recipe_runs_on_digits_with_the_baselines(digit_data, tmp_path):
     overrides = TINY | {
         "recipe": "thesis",

@@ -55,6 +55,7 @@ def test_wrong_usage_exits_2_with_a_message(command, tmp_path, words, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_demo_trains_a_model_that_embeds(command, tmp_path):
     done = command("demo", f"--workdir={tmp_path}")
     assert done.returncode == 0, done.stderr

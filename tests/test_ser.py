@@ -77,6 +77,7 @@ def test_it_learns_and_its_files_agree(result):
     assert "8 unlabelled rows" in str(result)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_on_other_device_counts_to_the_same_result(result, manifest, tmp_path):
     words = ["train", *FLAGS, f"--data={manifest}", f"--workdir={tmp_path}"]
     eager = (
@@ -272,6 +273,7 @@ def test_a_model_saved_in_format_1_still_gives_its_scores():
     np.testing.assert_allclose(scores(table), scores(pd.read_csv(folder / "scores.csv")), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_quick_run_on_emodb_beats_chance_by_far(real_data, tmp_path):
     brief = {"split.folds": 2, "embed.epochs": 1}
     result = jaffect.train("ser_blstm", real_data / "emodb", tmp_path, quick=True, overrides=brief)
