@@ -22,8 +22,8 @@ from jaffect.tasks import optimizers
 from jaffect.tasks.avd import network as networks
 from jaffect.tasks.avd.corpus import Corpus
 
-# Of the members that train together. The engine holds about seven copies of their state.
-_MOST_PARAMETERS = 40_000_000
+# Of the members that train together. A run peaks at about 300 bytes for each.
+_MOST_PARAMETERS = 20_000_000
 
 
 class Batches:
