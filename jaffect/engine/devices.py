@@ -20,10 +20,11 @@ Tree = Any
 _ROWS = "rows"
 # Below this many rows a device, the all-reduce costs more than the split saves.
 _LEAST_ROWS = 4
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
+_MOST_CORES_ON_ONE_HEAP = 4  # They share its lock.
 
 
-def _tune_for_a_device_per_core() -> None:
+def _tune_for_a_device_per_core(cores: int) -> None:
     flags = os.environ.get("XLA_FLAGS", "")
     if "xla_disable_hlo_passes" not in flags:  # Every core is busy: splitting an op only costs.
         os.environ["XLA_FLAGS"] = f"--xla_disable_hlo_passes=cpu-parallel-task-assigner {flags}"
@@ -31,7 +32,10 @@ def _tune_for_a_device_per_core() -> None:
         # XLA allocates its buffers anew for every call. Reusing freed memory spares page faults.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        if cores <= _MOST_CORES_ON_ONE_HEAP:  # Only the main heap can keep a block over 64 MB.
+            libc.mallopt(_M_ARENA_MAX, 1)
+            libc.mallopt(_M_MMAP_THRESHOLD, 256 << 20)  # An old glibc refuses, and keeps 32 MB.
 
 
 def configure() -> None:
@@ -42,7 +46,7 @@ def configure() -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with contextlib.suppress(RuntimeError):  # JAX has already run: use what exists.
             jax.config.update("jax_num_cpu_devices", cores or 1)
-            _tune_for_a_device_per_core()
+            _tune_for_a_device_per_core(cores or 1)
     if settings["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

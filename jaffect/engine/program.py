@@ -124,31 +124,30 @@ class Program:
             batch |= {"weight": weights[i], "row": shared[1]}
             key = jax.random.fold_in(jax.random.key(own["seed"]), first_step + i)
             state, carry, loss = self._step(member.state, member.carry, batch, own, key)
+            # A stopped member's state is never kept, so it is not worth a pass to hold it still.
             awake &= member.diverged_at < 0
-            sound = jnp.isfinite(loss)
-            state, carry = jax.tree.map(
-                lambda new, old: jnp.where(awake & sound, new, old),
-                (state, carry),
-                (member.state, member.carry),
-            )
-            diverged_at = jnp.where(awake & ~sound, first_step + i, member.diverged_at)
+            diverged_at = jnp.where(awake & ~jnp.isfinite(loss), first_step + i, member.diverged_at)
             return Members(state, carry, diverged_at), jnp.where(awake, loss, jnp.nan)
 
         step = one_step if chunk == 1 else jax.vmap(one_step, (None, 0, 0, 0, 0))
 
-        def one_chunk(arguments: tuple[Members, Tree, Array, Array]) -> tuple[Members, Array]:
-            start, own, awake, weights = arguments
+        def one_chunk(k: Array, so_far: tuple[Members, Array]) -> tuple[Members, Array]:
+            """Updates the donated arrays in place, where `lax.map` would fill new ones."""
 
-            def body(i: Array, so_far: tuple[Members, Array]) -> tuple[Members, Array]:
-                member, loss = step(i, so_far[0], own, awake, weights)
-                return member, so_far[1].at[..., i].set(loss)
+            def part(x: Array) -> Array:
+                return x[k] if chunk == 1 else lax.dynamic_slice_in_dim(x, k * chunk, chunk)
 
-            losses = jnp.full((*awake.shape, self._steps_per_call), jnp.nan)
-            needed = jnp.any(awake & (start.diverged_at < 0))  # Stopped members cost nothing.
-            return lax.fori_loop(0, jnp.where(needed, count, 0), body, (start, losses))
+            def put(whole: Array, new: Array) -> Array:
+                return lax.dynamic_update_index_in_dim(whole, new, k * chunk, 0)
 
-        arguments = (members, constants, active, weight)
-        if chunk == 1:
-            return lax.map(one_chunk, arguments)
-        chunked = jax.tree.map(lambda x: x.reshape(-1, chunk, *x.shape[1:]), arguments)
-        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), lax.map(one_chunk, chunked))
+            def body(i: Array, now: tuple[Members, Array]) -> tuple[Members, Array]:
+                member, loss = step(i, now[0], own, awake, weights)
+                return member, now[1].at[..., i].set(loss)
+
+            start, own, awake, weights = jax.tree.map(part, (so_far, constants, active, weight))
+            needed = jnp.any(awake & (start[0].diverged_at < 0))  # Stopped members cost nothing.
+            ended = lax.fori_loop(0, jnp.where(needed, count, 0), body, start)
+            return jax.tree.map(put, so_far, ended)
+
+        losses = jnp.full((len(active), self._steps_per_call), jnp.nan, jnp.float32)
+        return lax.fori_loop(0, len(active) // chunk, one_chunk, (members, losses))
