@@ -38,16 +38,19 @@ def test_an_epoch_gives_an_unbroken_stretch_of_every_clip_once(lengths, size, cr
     assert sorted(seen) == list(range(len(lengths)))
 
 
-@given(LENGTHS)
-def test_inference_has_every_clip_whole_in_few_shapes(lengths):
+@given(LENGTHS, st.integers(1, 5), st.integers(0, 6))
+def test_inference_has_every_clip_whole_and_apart_in_few_shapes(lengths, stride, gap):
     clips, seen, shapes = numbered(lengths), [], set()
-    for chosen, batch in batches.in_order(clips):
+    for places, batch in batches.packed(clips, stride, gap):
         shapes.add(batch["frames"].shape[:2])
-        seen += chosen.tolist()
-        for clip, frames, length in zip(chosen, batch["frames"], batch["lengths"], strict=False):
-            np.testing.assert_array_equal(frames[:length], clips[clip])
+        seen += places[:, 0].tolist()
+        np.testing.assert_array_equal(batch["mask"], batch["frames"][..., 0] > 0)
+        for clip, row, first in places:
+            after = batch["frames"][row, first:]
+            np.testing.assert_array_equal(after[: lengths[clip]], clips[clip])
+            assert first % stride == 0 and not after[lengths[clip] :][:gap].any()
     assert sorted(seen) == list(range(len(lengths)))
-    assert shapes <= {(128, 1), (32, 256), (16, 512), (8, 1024), (4, 2048)}
+    assert shapes <= {(128, 1), (16, 1024), (8, 2048)}
 
 
 def test_mixup_blends_targets_like_frames_and_never_uses_a_held_out_clip():

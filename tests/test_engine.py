@@ -84,6 +84,18 @@ def test_a_member_alone_equals_itself_among_others(reference):
     np.testing.assert_allclose(alone, reference.state.params["w"][2], atol=1e-5)
 
 
+def test_a_batch_prepared_on_the_devices_equals_one_prepared_on_the_host():
+    def prepare(batch, step):
+        return batch | {"y": batch["y"] + 0.01 * step * batch["row"]}
+
+    def ready(first):
+        return (prepare(b | {"row": np.arange(ROWS)}, i) for i, b in enumerate(batches(first)))
+
+    shared = Layout(3, jax.local_device_count(), False, 1)
+    ours, theirs = train(prepare=prepare, layout=shared), train(batches=ready)
+    np.testing.assert_allclose(ours.losses, theirs.losses, atol=1e-4)
+
+
 def test_an_interrupted_run_resumes_exactly_on_other_devices(reference, tmp_path):
     starts = []
 

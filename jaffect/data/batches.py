@@ -1,15 +1,18 @@
 """Batches of frame features. Each is a pure function of (seed, step), so resuming is exact."""
 
+import bisect
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from jaffect.engine import own_rows
+
 Batch = dict[str, np.ndarray]
 
 _SHORTEST_BUCKET = 256
-_INFERENCE_FRAMES = 8192
+_INFERENCE_FRAMES, _SHORTEST_ROW, _MOST_ROWS = 16_384, 1024, 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,18 +76,34 @@ def bucket(lengths: np.ndarray) -> np.ndarray:
     return np.where(lengths == 1, 1, padded)  # A summary of a recording is its only frame.
 
 
-def in_order(clips: Clips) -> Iterator[tuple[np.ndarray, Batch]]:
-    """Every clip once, whole, for inference: (clips' indices, a batch that starts with them)."""
-    buckets = bucket(clips.lengths)
-    for size in np.unique(buckets):
-        rows, alike = max(1, _INFERENCE_FRAMES // max(size, 64)), np.flatnonzero(buckets == size)
-        for chosen in np.split(alike, range(rows, len(alike), rows)):
-            frames = np.zeros((rows, size, clips.frames.shape[1]), np.float32)
-            lengths = np.zeros(rows, np.int32)
-            for i, clip in enumerate(chosen):
-                lengths[i] = clips.lengths[clip]
-                frames[i, : lengths[i]] = clips[clip]
-            yield chosen, {"frames": frames, "lengths": lengths}
+def packed(clips: Clips, stride: int, gap: int) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Every clip once, whole, for inference. Shorter clips fill what the longer leave of a row.
+
+    Each starts at a multiple of `stride`, and at least `gap` frames after the one before it ends.
+
+    Yields:
+      `[clips, 3]`: the index, row and first frame of each clip in a batch; and that batch, of
+      `frames` and their `mask`.
+    """
+    order = np.argsort(clips.lengths, kind="stable")
+    lengths, firsts = np.unique(clips.lengths[order], return_index=True)
+    waiting = {n: own.tolist() for n, own in zip(lengths, np.split(order, firsts[1:]), strict=True)}
+    lengths = lengths.tolist()
+    while lengths:
+        size = 1 if lengths[-1] == 1 else max(_SHORTEST_ROW, int(bucket(np.array(lengths[-1]))))
+        rows, places = int(np.clip(_INFERENCE_FRAMES // size, 1, _MOST_ROWS)), []
+        frames = np.zeros((rows, size, clips.frames.shape[1]), np.float32)
+        mask = np.zeros((rows, size), bool)
+        for row in range(rows):
+            at = 0
+            while fitting := bisect.bisect_right(lengths, size - at):
+                length = lengths[fitting - 1]
+                places.append((clip := waiting[length].pop(), row, at))
+                if not waiting[length]:
+                    del lengths[fitting - 1]
+                frames[row, at : at + length], mask[row, at : at + length] = clips[clip], True
+                at += -(-(length + gap) // stride) * stride
+        yield np.array(places), {"frames": frames, "mask": mask}
 
 
 class Sequences:
@@ -143,20 +162,22 @@ class Sequences:
         first = np.floor(rng.uniform(size=rows) * np.maximum(0, whole + 1 - lengths * speed))
         at = np.minimum(first[:, None] + np.arange(frames) * speed[:, None], whole[:, None] - 1)
         places = self._clips.starts[chosen, None] + at.astype(int)
+        weight = self._weights[:, chosen] * real
+        own = own_rows(weight)
         batch = {
-            "frames": self._clips.frames[places],
+            "frames": self._clips.frames[places[own]],
             "lengths": lengths * real,
             "target": self._targets[chosen],
-            "weight": self._weights[:, chosen] * real,
+            "weight": weight,
         }
         if self._mixup:
             other = (np.arange(rows) + 1) % real.sum()
             share = rng.beta(self._mixup, self._mixup, rows).astype(np.float32)
             share = np.minimum(share, 1 - share)[:, None]
             looped = places[other[:, None], np.arange(frames) % lengths[other, None]]
-            difference = self._clips.frames[looped]
+            difference = self._clips.frames[looped[own]]
             difference -= batch["frames"]
-            difference *= share[..., None]
+            difference *= share[own, None]
             batch["frames"] += difference
             batch["target"] += share * (batch["target"][other] - batch["target"])
             batch["weight"] *= batch["weight"][:, other] > 0  # Held-out clips teach nothing.
@@ -182,9 +203,7 @@ class Windows:
         lengths = self._clips.lengths[chosen, None]
         centres = draws[:, None] - self._ends[chosen, None] + lengths
         at = centres + np.arange(self._width) - self._width // 2
-        inside = np.clip(at, 0, lengths - 1)
-        return {
-            "frames": self._clips.frames[self._clips.starts[chosen, None] + inside],
-            "inside": at == inside,
-            "weight": self._weights[:, chosen],
-        }
+        inside, weight = np.clip(at, 0, lengths - 1), self._weights[:, chosen]
+        places = self._clips.starts[chosen, None] + inside
+        frames = self._clips.frames[places[own_rows(weight)]]
+        return {"frames": frames, "inside": at == inside, "weight": weight}

@@ -1,16 +1,16 @@
 """Loads a labelled corpus's features, after checking every row."""
 
+import functools
 import itertools
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from jaffect.data import cache, extraction
+from jaffect.data import cache, extraction, sharing
 from jaffect.data.batches import Clips
 from jaffect.data.kinds import Kind
 from jaffect.data.manifest import Row
-from jaffect.engine import hosts
 from jaffect.errors import refuse_rows
 
 
@@ -32,9 +32,9 @@ def _extracted(
     rows: Sequence[Row],
     digests: Sequence[str],
     kind: Kind,
-    chosen: Sequence[int],
     cut: extraction.Cutter,
-) -> Iterator[tuple[int, str, list[np.ndarray]]]:
+    chosen: Sequence[int],
+) -> Iterator[sharing.Found]:
     """Each chosen row's index, status and features, from the cache if they are there."""
     uncached = []
     for i in chosen:
@@ -70,16 +70,10 @@ def load(
     Raises:
       InputError: listing those problems and all other bad rows at once.
     """
-    cut = cut or extraction.for_models()
+    extract = functools.partial(_extracted, rows, digests, kind, cut or extraction.for_models())
     problems, index, end = dict(problems), [], 0
-    if hosts.count() > 1:  # Each fills a share of the cache, which the others may see too.
-        for _ in _extracted(
-            rows, digests, kind, range(hosts.index(), len(rows), hosts.count()), cut
-        ):
-            pass
-        hosts.wait()
     with tempfile.TemporaryFile() as file:
-        for i, status, pieces in _extracted(rows, digests, kind, range(len(rows)), cut):
+        for i, status, pieces in sharing.over_hosts(len(rows), extract):
             if status != "ok":
                 relative = status.startswith("missing: the file") and rows[i].listed
                 problems[i] = status + (" (paths are relative to the manifest)" if relative else "")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from jaffect.data import cache, face_finder, face_listings, manifest, pictures
+from jaffect.data import cache, face_finder, face_listings, manifest, pictures, sharing
 from jaffect.data.face_listings import Listing
 from jaffect.data.kinds import Kind
 from jaffect.data.pictures import BadPicture
@@ -121,16 +122,16 @@ def _cached(scan: Callable[[], _Scan], *identity: object) -> _Scan:
     return found
 
 
-def _gathered(scans: Iterable[_Scan], store: IO[bytes]) -> pd.DataFrame:
+def _gathered(scans: Iterable[sharing.Found], store: IO[bytes]) -> pd.DataFrame:
     """Moves the crops to `store`. `part` is each row's scan."""
-    numbers, statuses, start = [], list[str](), store.tell()
-    for scan in scans:
-        store.write(scan.crops.tobytes())
-        numbers.append(scan.numbers)
-        statuses += scan.statuses.tolist()
+    parts, numbers, statuses, start = [], [], list[str](), store.tell()
+    for part, _, (own_numbers, own_statuses, crops) in scans:
+        store.write(crops.tobytes())
+        parts += [part] * len(crops)
+        numbers.append(own_numbers)
+        statuses += own_statuses.tolist()
     table = pd.DataFrame(np.concatenate(numbers), columns=["frame", *PLACE])
-    parts = np.repeat(np.arange(len(numbers)), list(map(len, numbers)))
-    return table.assign(status=statuses, part=parts, crop=table.index + start // scan.crops[0].size)
+    return table.assign(status=statuses, part=parts, crop=table.index + start // crops[0].size)
 
 
 def _from_files(
@@ -157,9 +158,13 @@ def _from_files(
             return _cached(work, digests[part], cropping, sorted(wanted[part] or ()))
         return work()
 
-    with bar, futures.ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-        chunks = (range(len(paths))[at : at + _CHUNK] for at in range(0, len(paths), _CHUNK))
-        found = _gathered((own for chunk in chunks for own in pool.map(scan, chunk)), store)
+    def scans(parts: range) -> Iterator[sharing.Found]:
+        with bar, futures.ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+            for chunk in (parts[at : at + _CHUNK] for at in range(0, len(parts), _CHUNK)):
+                yield from zip(chunk, itertools.repeat(""), map(list, pool.map(scan, chunk)))
+
+    shared = sharing.over_hosts(len(paths), scans) if sitter else scans(range(len(paths)))
+    found = _gathered(shared, store)
 
     whole, single = asked[asked["frame"] < 0].drop(columns="frame"), asked[asked["frame"] >= 0]
     whole, reached = whole.merge(found, on="part"), single.merge(found, on=["part", "frame"])
@@ -180,7 +185,7 @@ def _from_memory(
         _scan(enumerate(listing.pixels[first : first + _CHUNK], first), cropping, sitter)
         for first in range(0, len(listing.pixels), _CHUNK)
     )
-    found = _gathered(scans, store)
+    found = _gathered(((0, "", list(own)) for own in scans), store)
     return found.assign(row=found["frame"], frame=listing.frames()[found["frame"]])
 
 
@@ -198,7 +203,7 @@ def crop(listings: Iterable[Listing], cropping: Cropping, sitter: bool = False) 
 
     Args:
       sitter: the pictures have labels, so each gives only its largest face; and since they will be
-        read again, what was found is kept in the cache.
+        read again, what was found is kept in the cache. Hosts share the work.
     """
     with tempfile.TemporaryFile() as store:
         parts = []

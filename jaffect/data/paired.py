@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaffect.data.batches import Batch
+from jaffect.engine import own_rows
 
 PARTS = ("train", "validation", "test")
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -119,7 +120,8 @@ class Shuffled:
         within = np.divmod(self._ends[context] - 1 - numbers, self._sizes[context])
         return self._starts[context, None] + np.stack(within, axis=1)
 
-    def __call__(self, step: int) -> Batch:
+    def __call__(self, step: int, whole: bool = False) -> Batch:
+        """Unless `whole`, it gathers only this host's rows."""
         epoch, number = divmod(step, self.steps_per_epoch)
         places = number * self._size + np.arange(self._size)
         if self._data.contexts is None:
@@ -127,6 +129,7 @@ class Shuffled:
         else:
             rows = self._all_pairs(epoch, int(places[0]))
         weight = self._weights[:, rows[:, 0]] * (places < self.pairs)
+        rows = rows if whole else rows[own_rows(weight)]
         at = self._places[rows[:, 0]]
         extras = {name: array.take(at, axis=0) for name, array in self._extras.items()}
         return self._data.take(rows) | extras | {"weight": weight.astype(np.float32)}

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +14,8 @@ import numpy as np
 from jaffect.data.batches import Batch
 
 _AHEAD = 8
+# An element costs tf.data half a millisecond, so small batches travel several to an element.
+_BYTES_TOGETHER, _MOST_TOGETHER = 1 << 20, 16
 
 
 @functools.cache
@@ -32,17 +36,37 @@ def stream(batch_at: Callable[[int], Batch], steps: int) -> Callable[[int], Iter
 
     def batches(first: int) -> Iterator[Batch]:
         tf, example = tensorflow(), batch_at(first)
-        types = [tf.as_dtype(array.dtype) for array in example.values()]
+        types = [tf.int64] + [tf.as_dtype(array.dtype) for array in example.values()]
+        size = sum(array.nbytes for array in example.values())
+        together = int(np.clip(_BYTES_TOGETHER // size, 1, _MOST_TOGETHER))
 
-        def arrays(step: np.ndarray) -> list[np.ndarray]:
-            return list(batch_at(int(step)).values())
+        def arrays(start: np.ndarray) -> list[np.ndarray]:
+            made = [batch_at(step) for step in range(int(start), steps)[:together]]
+            shapes = [[n for array in batch.values() for n in array.shape] for batch in made]
+            flat = [[batch[name].ravel() for batch in made] for name in example]
+            return [np.array(shapes), *(np.concatenate(x) if x[1:] else x[0] for x in flat)]
 
         @tf.autograph.experimental.do_not_convert
-        def build(step: Any) -> dict[str, Any]:
-            return dict(zip(example, tf.numpy_function(arrays, [step], types), strict=True))
+        def build(start: Any) -> tuple[Any, ...]:
+            return tuple(tf.numpy_function(arrays, [start], types))
 
         threads = min(_AHEAD, max(1, (os.cpu_count() or 1) // 2))
-        dataset = tf.data.Dataset.range(first, steps).map(build, threads, deterministic=True)
-        yield from dataset.prefetch(_AHEAD).as_numpy_iterator()
+        starts, options = tf.data.Dataset.range(first, steps, together), tf.data.Options()
+        options.autotune.enabled = False  # With it, closing the iterator takes seconds.
+        dataset = starts.map(build, threads, deterministic=True).prefetch(_AHEAD)
+        for shapes, *flat in dataset.with_options(options).as_numpy_iterator():
+            yield from _apart(example, shapes, flat)
 
     return batches
+
+
+def _apart(example: Batch, shapes: np.ndarray, flat: list[np.ndarray]) -> Iterator[Batch]:
+    """Batches like `example`, from their `[batches, all axes]` and their arrays end to end."""
+    rest = dict(zip(example, flat, strict=True))
+    for sizes in map(iter, shapes.tolist()):
+        batch = {}
+        for name, like in example.items():
+            shape = tuple(itertools.islice(sizes, like.ndim))
+            count = math.prod(shape)
+            batch[name], rest[name] = rest[name][:count].reshape(shape), rest[name][count:]
+        yield batch

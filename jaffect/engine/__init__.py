@@ -1,7 +1,7 @@
 """The one training loop. It knows no task."""
 
 from jaffect.engine import hosts
-from jaffect.engine.devices import configure, map_rows, total
+from jaffect.engine.devices import configure, map_rows, own_rows, total
 from jaffect.engine.loop import Outcome, Stage, run
 from jaffect.engine.program import PRECISIONS, precision
 from jaffect.engine.steps import TrainState, gradient_step, initial_state
@@ -17,6 +17,7 @@ __all__ = [
     "hosts",
     "initial_state",
     "map_rows",
+    "own_rows",
     "precision",
     "random_search",
     "run",

@@ -14,22 +14,38 @@ from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
 
 
-def _checkpointer(handler: str) -> Any:
-    """One that waits for no other host."""
+def _checkpointer(handler: str, together: bool = False) -> Any:
+    """Unless `together`, one that waits for no other host."""
     import orbax.checkpoint as ocp  # Takes a second, which runs without checkpoints are spared.
 
     host = hosts.index()
     alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(host, {host}, f"{host}")}
-    return ocp.Checkpointer(getattr(ocp, handler)(**alone), **alone)
+    options = {} if together else alone
+    return ocp.Checkpointer(getattr(ocp, handler)(**options), **options)
 
 
-def save(folder: Path, tree: Tree) -> None:
-    """Writes `tree` to a new folder, which appears only when it is whole."""
-    if hosts.index():  # Every host has the whole tree, and the first writes it.
+def _on_every_host(leaf: np.ndarray) -> Any:
+    """Orbax has each host write a slice of such an array. JAX would round one of 64 bits."""
+    if leaf.itemsize > 4:
+        return leaf
+    firsts = [jax.local_devices(host)[0] for host in range(hosts.count())]
+    copies = jax.NamedSharding(jax.sharding.Mesh(firsts, ("hosts",)), jax.P())
+    return jax.make_array_from_callback(leaf.shape, copies, lambda _: leaf)
+
+
+def save(folder: Path, tree: Tree, together: bool = False) -> None:
+    """Writes `tree` to a new folder, which appears only when it is whole.
+
+    Every host has the whole tree. The first writes it; or, if `together`, each writes a part.
+    """
+    if hosts.index() and not together:
         return
-    with _checkpointer("StandardCheckpointHandler") as checkpointer:
+    tree = jax.tree.map(np.asarray, tree)
+    with _checkpointer("StandardCheckpointHandler", together) as checkpointer:
         try:
-            checkpointer.save(folder.resolve(), jax.tree.map(np.asarray, tree))
+            checkpointer.save(
+                folder.resolve(), jax.tree.map(_on_every_host, tree) if together else tree
+            )
         except ValueError as error:  # TensorStore reports a full disk so.
             if cause := re.search(r"os_error_code='(\d+)'", str(error)):
                 raise OSError(int(cause[1]), os.strerror(int(cause[1])), str(folder)) from error
@@ -38,9 +54,12 @@ def save(folder: Path, tree: Tree) -> None:
 
 def restore(folder: Path, like: Tree = None) -> Tree:
     """Reads a tree of NumPy arrays: nested dicts, or in the structure of `like`."""
+    import orbax.checkpoint as ocp
+
+    plain = jax.tree.map(lambda _: ocp.RestoreArgs(np.ndarray), like)
     try:
         with _checkpointer("PyTreeCheckpointHandler") as checkpointer:
-            return checkpointer.restore(folder.resolve(), item=like)
+            return checkpointer.restore(folder.resolve(), item=like, restore_args=plain)
     except Exception as error:  # Orbax reports damage with many types, among them `Exception`.
         raise InputError(f"{folder} is damaged or is not a checkpoint ({error})") from error
 
@@ -51,8 +70,9 @@ def _steps(folder: Path) -> list[int]:
 
 def save_step(folder: Path, step: int, tree: Tree) -> None:
     """Writes `folder/step`, and only then removes earlier steps."""
-    save(folder / str(step), tree)
-    for earlier in _steps(folder)[:-1]:
+    common = hosts.common(folder) if hosts.count() > 1 else None
+    save((common or folder) / str(step), tree, together=common is not None)
+    for earlier in [] if hosts.index() else _steps(folder)[:-1]:
         shutil.rmtree(folder / str(earlier))
 
 

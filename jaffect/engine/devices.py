@@ -18,24 +18,20 @@ from jaffect.engine import hosts
 Tree = Any
 
 _ROWS = "rows"
-# Below this many rows a device, the all-reduce costs more than the split saves.
-_LEAST_ROWS = 4
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
-_MOST_CORES_ON_ONE_HEAP = 4  # They share its lock.
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # From glibc's malloc.h.
 
 
-def _tune_for_a_device_per_core(cores: int) -> None:
+def _tune_for_a_device_per_core() -> None:
     flags = os.environ.get("XLA_FLAGS", "")
     if "xla_disable_hlo_passes" not in flags:  # Every core is busy: splitting an op only costs.
         os.environ["XLA_FLAGS"] = f"--xla_disable_hlo_passes=cpu-parallel-task-assigner {flags}"
     if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         # XLA allocates its buffers anew for every call. Reusing freed memory spares page faults.
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
-        if cores <= _MOST_CORES_ON_ONE_HEAP:  # Only the main heap can keep a block over 64 MB.
-            libc.mallopt(_M_ARENA_MAX, 1)
-            libc.mallopt(_M_MMAP_THRESHOLD, 256 << 20)  # An old glibc refuses, and keeps 32 MB.
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # An old glibc refuses the next one.
+        libc.mallopt(_M_MMAP_THRESHOLD, 64 << 20)  # A thread's heap holds no larger block.
+        libc.mallopt(_M_TOP_PAD, 64 << 20)  # Or such a heap is unmapped whenever it is empty.
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def configure() -> None:
@@ -46,7 +42,7 @@ def configure() -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with contextlib.suppress(RuntimeError):  # JAX has already run: use what exists.
             jax.config.update("jax_num_cpu_devices", cores or 1)
-            _tune_for_a_device_per_core(cores or 1)
+            _tune_for_a_device_per_core()
     if settings["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -73,6 +69,18 @@ def _join(array: np.ndarray, axis: int, size: int) -> np.ndarray:
     return array[(slice(None),) * axis + (slice(size),)]
 
 
+def own_rows(weight: np.ndarray) -> np.ndarray | slice:
+    """Of a batch with `[members, rows]` weights, the rows that this host's devices will take.
+
+    Any array of the batch but `weight` may hold these alone. Padding repeats the last row.
+    """
+    members, rows = weight.shape
+    if hosts.count() == 1 or Layout.plan(members, rows).spread:
+        return slice(None)
+    share = -(-rows // jax.device_count()) * jax.local_device_count()
+    return np.minimum(hosts.index() * share + np.arange(share), rows - 1)
+
+
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """Where the work goes.
@@ -91,11 +99,11 @@ class Layout:
     chunk: int
 
     @classmethod
-    def plan(cls, members: int, rows: int, most_at_once: int) -> "Layout":
-        """The fastest layout for the devices."""
+    def plan(cls, members: int, rows: int, most_at_once: int = 1, least_rows: int = 1) -> "Layout":
+        """The fastest layout for the devices. The limits are those of a `Stage`."""
         available, on_cpu = jax.device_count(), jax.default_backend() == "cpu"
         spread = members >= (2 if on_cpu else available)
-        devices = min(available, members if spread else max(1, rows // _LEAST_ROWS))
+        devices = min(available, members if spread else max(1, rows // least_rows))
         if hosts.count() > 1:  # Every host must take part, with as many devices as the others.
             spread, devices = members >= available, available
         local = -(-members // devices) if spread else members
@@ -128,6 +136,12 @@ class Layout:
             return array.reshape(shape) if self.devices == 1 else np.broadcast_to(array, shape)
 
         return jax.tree.map(lambda array: one(array)[own], tree)
+
+    def deal(self, array: np.ndarray, row_axis: int, rows: int) -> np.ndarray:
+        """`scatter` for a batch's array, which has all its `rows`, or only its `own_rows`."""
+        if array.shape[row_axis] == rows:
+            return self.scatter(array, None, row_axis)
+        return _split(array, row_axis, self._local)
 
     def gather(self, tree: Tree, rows: int | None = None) -> Tree:
         """Brings `[members, ...]` arrays, or `[members, rows, ...]` arrays, back to every host."""

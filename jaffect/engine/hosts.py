@@ -1,7 +1,11 @@
 """Several hosts that run one command. The first decides; alone, a host is the first."""
 
+import contextlib
 import json
+import os
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -9,6 +13,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from jaffect.errors import InputError
+
+_LEAST_BYTES = 1 << 14
 
 
 def join(coordinator: str | None, hosts: int | None, host: int | None, cluster: str | None) -> None:
@@ -26,7 +32,8 @@ def join(coordinator: str | None, hosts: int | None, host: int | None, cluster: 
         )
     except (ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"the hosts could not be joined: {error}") from error
-    wait()  # CPU collectives connect on first use, and then wait only 30 s for a late host.
+    # CPU collectives connect on first use, and then wait only 30 s for a late host.
+    agreed(np.int32(0))
 
 
 def count() -> int:
@@ -35,11 +42,6 @@ def count() -> int:
 
 def index() -> int:
     return jax.process_index()
-
-
-def wait() -> None:
-    """Returns when every host has come here."""
-    agreed(np.int32(0))
 
 
 def joined(tree: Any) -> Any:
@@ -54,6 +56,14 @@ def agreed(tree: Any) -> Any:
     return jax.tree.map(np.array, multihost_utils.broadcast_one_to_all(tree))
 
 
+def exchanged(message: bytes) -> list[bytes]:
+    """Every host's message, in the hosts' order."""
+    sizes = joined(np.array([len(message)], np.int32)).tolist()
+    room = 1 << max(max(sizes), _LEAST_BYTES).bit_length()  # Each size is compiled for.
+    padded = joined(np.frombuffer(message.ljust(room), np.uint8)[None])
+    return [own[:size].tobytes() for own, size in zip(padded, sizes, strict=True)]
+
+
 def from_first(make: Callable[[], Any]) -> Any:
     """Calls `make` on the first host only. All get its JSON result, or its refusal."""
     if count() == 1:
@@ -62,9 +72,19 @@ def from_first(make: Callable[[], Any]) -> Any:
         outcome = {"value": make()} if index() == 0 else {}
     except (InputError, OSError) as error:
         outcome = {"error": str(error)}
-    text = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
-    size = int(agreed(np.int32(len(text))))
-    outcome = json.loads(agreed(np.resize(text, size)).tobytes())
+    outcome = json.loads(exchanged(json.dumps(outcome).encode())[0])
     if "error" in outcome:
         raise InputError(outcome["error"])
     return outcome["value"]
+
+
+def common(folder: Path) -> Path | None:
+    """The first host's `folder`, if every other host sees it too."""
+    with contextlib.ExitStack() as held:
+
+        def mark() -> str:
+            folder.mkdir(parents=True, exist_ok=True)
+            return held.enter_context(tempfile.NamedTemporaryFile(dir=folder.resolve())).name
+
+        marker = Path(from_first(mark))
+        return marker.parent if joined(np.array([os.path.exists(marker)])).all() else None

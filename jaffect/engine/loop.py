@@ -16,9 +16,12 @@ from jaffect.engine import checkpoints, hosts
 from jaffect.engine.devices import Layout, Tree
 from jaffect.engine.program import Members, Program
 from jaffect.engine.progress import Progress
-from jaffect.engine.steps import Batch, Step
+from jaffect.engine.steps import Batch, Prepare, Step
 
 _log = logging.getLogger(__name__)
+
+# On a CPU, a call's copy of its batches should fit in memory that the allocator keeps.
+_BYTES_A_CALL, _BYTES_A_CALL_ON_CPU = 2**26, 2**25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,14 +33,17 @@ class Stage:
       step: advances one member. Its batch has that member's `weight`, `[rows]`, which is zero for
         padding, and `row`, each row's place in the whole batch, for keying noise.
       batches: gives the batches from a step onwards. Each is a dict of arrays with a leading rows
-        axis, but for `weight`: `[members, rows]`, which selects each member's rows.
+        axis, but for `weight`: `[members, rows]`, which selects each member's rows. The others
+        need hold only this host's `own_rows`.
       steps: the most steps to take.
+      prepare: changes a batch on the devices, given its step, once for all members.
       validate: scores the stacked states: `[members]`, lower is better, NaN for no score.
       validate_every: steps between validations. The last step is always validated.
       patience: stops a member after this many validations without a gain, and keeps its best
         state. With 0, members run to the end and keep their last.
-      steps_per_call: steps in one call to the devices.
+      steps_per_call: the most steps in one call to the devices.
       members_at_once: the most members that one accelerator runs at a time.
+      least_rows: with fewer for each device, summing across them costs more than they save.
       checkpoint_seconds: time between checkpoints.
     """
 
@@ -50,12 +56,24 @@ class Stage:
     patience: int = 0
     steps_per_call: int = 8
     members_at_once: int = 64
+    least_rows: int = 4
     checkpoint_seconds: float = 30.0
+    prepare: Prepare | None = None
 
     @property
     def validation_steps(self) -> list[int]:
         every = self.validate_every or self.steps
         return [*range(every, self.steps, every), self.steps]
+
+    def layout(self, batch: Batch) -> Layout:
+        members, rows = batch["weight"].shape
+        return Layout.plan(members, rows, self.members_at_once, self.least_rows)
+
+    def call_steps(self, batch: Batch) -> int:
+        """How many steps a call takes on batches of this size."""
+        size = sum(array.nbytes for array in jax.tree.leaves(batch))
+        room = _BYTES_A_CALL_ON_CPU if jax.default_backend() == "cpu" else _BYTES_A_CALL
+        return int(np.clip(room // size, 1, self.steps_per_call))
 
 
 class Outcome(NamedTuple):
@@ -121,9 +139,10 @@ def run(
 
     batches = stage.batches(step)
     first = next(batches)
-    layout = layout or Layout.plan(count, first["weight"].shape[1], stage.members_at_once)
-    program = Program(stage.step, layout, members, constants, stage.steps_per_call)
-    calls = _calls(itertools.chain([first], batches), step, stage)
+    layout = layout or stage.layout(first)
+    per_call = stage.call_steps(first)
+    program = Program(stage.step, layout, members, constants, per_call, stage.prepare)
+    calls = _calls(itertools.chain([first], batches), step, stage, per_call)
     logs = workdir / "tensorboard" if workdir else None
     with contextlib.closing(Progress(stage.name, step, stage.steps, names, logs)) as progress:
         running: list[tuple[int, int, Tree]] = []
@@ -159,12 +178,12 @@ def run(
     raise RuntimeError(f"{stage.name}: the batches ended at step {step} of {stage.steps}")
 
 
-def _calls(batches: Iterator[Batch], step: int, stage: Stage) -> Iterator[list[Batch]]:
+def _calls(batches: Iterator[Batch], step: int, stage: Stage, most: int) -> Iterator[list[Batch]]:
     """Groups neighbouring batches of one shape, never across a validation."""
     for stop in stage.validation_steps:
         stretch = itertools.islice(batches, max(0, stop - step))
         for _, alike in itertools.groupby(stretch, lambda batch: jax.tree.map(np.shape, batch)):
-            while call := list(itertools.islice(alike, stage.steps_per_call)):
+            while call := list(itertools.islice(alike, most)):
                 yield call
         step = max(step, stop)
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaffect.engine.devices import Layout, Tree
-from jaffect.engine.steps import Batch, Step
+from jaffect.engine.steps import Batch, Prepare, Step
 
 PRECISIONS = {"float32": None, "bfloat16": "BF16_BF16_F32"}
 _SMALL_BYTES = 1 << 18
@@ -48,11 +48,18 @@ class Program:
     """Holds the members on the devices and advances them."""
 
     def __init__(
-        self, step: Step, layout: Layout, members: Members, constants: Tree, steps_per_call: int
+        self,
+        step: Step,
+        layout: Layout,
+        members: Members,
+        constants: Tree,
+        steps_per_call: int,
+        prepare: Prepare | None,
     ) -> None:
         if algorithm := PRECISIONS[_precision.get()]:
             step = jax.default_matmul_precision(algorithm)(step)
         self._step, self._layout, self._steps_per_call = step, layout, steps_per_call
+        self._prepare = prepare
         self._carry_rows = next((leaf.shape[1] for leaf in jax.tree.leaves(members.carry)), None)
         scattered = Members(
             layout.scatter(members.state, 0),
@@ -68,16 +75,17 @@ class Program:
         # Always `steps_per_call` batches, so that a shorter call compiles nothing.
         batches = batches + batches[-1:] * (self._steps_per_call - count)
         weight = np.stack([batch["weight"] for batch in batches], axis=1)
+        rows = weight.shape[2]
 
         def together(*own: np.ndarray) -> Tree:
             """A small array costs more to send alone than to copy; a large one, the reverse."""
             if own[0].nbytes < _SMALL_BYTES:
-                return layout.scatter(np.stack(own), None, 1)
-            return layout.scatter(list(own), None, 0)
+                return layout.deal(np.stack(own), 1, rows)
+            return [layout.deal(array, 0, rows) for array in own]
 
         rest = [{name: x for name, x in batch.items() if name != "weight"} for batch in batches]
-        rows = layout.scatter(np.arange(weight.shape[2], dtype=np.int32), None, 0)
-        shared = jax.tree.map(together, *rest), rows
+        places = layout.scatter(np.arange(rows, dtype=np.int32), None, 0)
+        shared = jax.tree.map(together, *rest), places
         return Sent(count, layout.place((layout.scatter(weight, 0, 2), shared)))
 
     def advance(self, sent: Sent, first_step: int, active: np.ndarray) -> Tree:
@@ -116,6 +124,9 @@ class Program:
     ) -> tuple[Members, Array]:
         first_step, count, chunk = span[0], span[1], self._layout.chunk
         batches = jax.tree.map(jnp.asarray, shared[0], is_leaf=lambda own: isinstance(own, list))
+        if prepare := self._prepare:
+            each = batches, first_step + jnp.arange(self._steps_per_call)
+            batches = lax.map(lambda one: prepare(one[0] | {"row": shared[1]}, one[1]), each)
 
         def one_step(
             i: Array, member: Members, own: Tree, awake: Array, weights: Array

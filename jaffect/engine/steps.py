@@ -13,6 +13,8 @@ from jaffect.engine.devices import Tree, total
 Batch = dict[str, Tree]
 # step(state, carry, batch, constants, key) -> (state, carry, loss), for one member.
 Step = Callable[[Tree, Tree, Batch, Tree, Array], tuple[Tree, Tree, Array]]
+# prepare(batch, step) -> batch. It sees `row`, and no member's `weight`.
+Prepare = Callable[[Batch, Array], Batch]
 # loss(params, carry, batch, constants, key) -> (sum over rows, what to divide it by, carry).
 Loss = Callable[[Tree, Tree, Batch, Tree, Array], tuple[Array, Array, Tree]]
 # Builds one member's optimiser from its constants, such as its learning rate.

@@ -1,7 +1,7 @@
 """A text as one long stream, and the windows of it that a language model reads."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,13 +68,14 @@ class Disguise:
         )
         self._means[:, -1] = 0
 
-    def __call__(self, speech: np.ndarray, at: np.ndarray, step: int) -> np.ndarray:
-        """`speech` is that of `window(at)`. Each row keeps a voice for some steps."""
+    def __call__(
+        self, speech: np.ndarray, at: np.ndarray, step: int, rows: Any = ...
+    ) -> np.ndarray:
+        """`speech` is that of `window(at[rows])`. Each row keeps a voice for some steps."""
         rng = np.random.default_rng([self._seed, step // _STEPS_IN_A_VOICE])
-        others = self._speaker[rng.integers(len(self._speaker), size=(len(at), 1))]
-        return (
-            speech + (self._means[others] - self._means[self._speaker[at - 1]]) * speech[..., -1:]
-        )
+        others = self._speaker[rng.integers(len(self._speaker), size=(len(at), 1))[rows]]
+        moves = self._means[others] - self._means[self._speaker[at[rows] - 1]]
+        return speech + moves * speech[..., -1:]
 
 
 def fit_scaler(text: Text) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jaffect.data import audio, cache, extraction, smile
+from jaffect.data import audio, cache, extraction, sharing, smile
 from jaffect.data.kinds import Kind
 from jaffect.data.manifest import Row
 from jaffect.data.words.utterances import Utterance
@@ -74,15 +74,15 @@ def digests(utterances: Sequence[Utterance]) -> list[str]:
     ]
 
 
-def features(utterances: Sequence[Utterance], name: str) -> np.ndarray:
-    """`[all words, columns]`.
-
-    Raises:
-      InputError: listing every utterance whose sound is missing, damaged or too short.
-    """
-    front_end, keys = kind(name), digests(utterances)
-    found = [cache.load(front_end, key) if key else None for key in keys]
-    uncached = [i for i, values in enumerate(found) if values is None]
+def _extracted(
+    utterances: Sequence[Utterance], front_end: Kind, chosen: Sequence[int]
+) -> Iterator[sharing.Found]:
+    keys, uncached = dict(zip(chosen, digests([utterances[i] for i in chosen]), strict=True)), []
+    for i, key in keys.items():
+        if key and (cached := cache.load(front_end, key)):
+            yield i, "ok", cached
+        else:
+            uncached.append(i)
 
     def cut(index: int, row: Row) -> Iterator[extraction.Piece]:
         utterance = utterances[uncached[index]]
@@ -90,12 +90,23 @@ def features(utterances: Sequence[Utterance], name: str) -> np.ndarray:
             yield extraction.Piece(index, data=samples)
 
     groups = extraction.groups([utterances[i].row for i in uncached], front_end, cut)
-    results, problems = extraction.by_row(itertools.chain.from_iterable(groups)), []
+    results = extraction.by_row(itertools.chain.from_iterable(groups))
     for i, pieces in zip(uncached, results, strict=True):
         if pieces[0].problem:
-            problems.append(_problem(utterances[i], pieces[0].problem))
+            yield i, pieces[0].problem, []
         else:
-            found[i] = values = [np.array([piece.data for piece in pieces])]
+            values = [np.array([piece.data for piece in pieces])]
             cache.store(front_end, keys[i], values)
-    refuse_rows(problems)
-    return np.concatenate([values[0] for values in found if values])
+            yield i, "ok", values
+
+
+def features(utterances: Sequence[Utterance], name: str) -> np.ndarray:
+    """`[all words, columns]`.
+
+    Raises:
+      InputError: listing every utterance whose sound is missing, damaged or too short.
+    """
+    extract = functools.partial(_extracted, utterances, kind(name))
+    found = sorted(sharing.over_hosts(len(utterances), extract), key=lambda row: row[0])
+    refuse_rows([_problem(utterances[i], status) for i, status, _ in found if status != "ok"])
+    return np.concatenate([values[0] for _, _, values in found])

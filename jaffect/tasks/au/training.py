@@ -120,8 +120,9 @@ class Trainer:
         def batch_at(step: int) -> dict[str, np.ndarray]:
             epoch, place = divmod(step, math.ceil(len(rows) / size))
             chosen = order(epoch)[place]
-            crops, references = self.subjects.batch(chosen, CENTRED)
             weight = (masks[:, chosen] & (step < last)).astype(np.float32)
+            chosen = chosen[engine.own_rows(weight)]
+            crops, references = self.subjects.batch(chosen, CENTRED)
             return {
                 "crops": crops,
                 "references": references,

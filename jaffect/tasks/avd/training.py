@@ -45,11 +45,10 @@ class Batches:
 
     def __call__(self, folds: np.ndarray, step: int) -> dict[str, np.ndarray]:
         chosen = self._order(step // self.steps_per_epoch)[step % self.steps_per_epoch]
-        return {
-            "features": self._data.features[chosen],
-            "ratings": self._data.ratings[chosen].astype(np.float32),
-            "weight": self._taught[:, chosen][folds],
-        }
+        weight = self._taught[:, chosen][folds]
+        own = chosen[engine.own_rows(weight)]
+        ratings = self._data.ratings[own].astype(np.float32)
+        return {"features": self._data.features[own], "ratings": ratings, "weight": weight}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,7 +23,7 @@ from jaffect.tasks import optimizers
 _VALIDATIONS = 20
 _VALIDATION_ROWS = 5000
 _ROWS_AT_ONCE = 2048
-_BYTES_A_CALL = 2**26
+_LEAST_ROWS, _LEAST_PRODUCTS = 64, 10**8  # For each device that shares a batch.
 
 
 class Rows(NamedTuple):
@@ -86,7 +86,7 @@ def fit(
     )
     constants["seed"] = np.full(len(members), seed, np.int32)
     batches = _batches(rows, rows.train, len(members), settings.batch_size, seed)
-    held_out = _batches(rows, rows.validation, len(members), _VALIDATION_ROWS, seed)(0)
+    held_out = _batches(rows, rows.validation, len(members), _VALIDATION_ROWS, seed)(0, whole=True)
     steps = max(settings.least_steps, math.ceil(settings.epochs * batches.steps_per_epoch))
     optimizer = optimizers.build(settings, steps)
 
@@ -97,8 +97,9 @@ def fit(
             batch["annealing"] = np.full(len(batch["present"]), ramp, np.float32)
         return batch
 
-    first = batches(0)
-    example = {key: x[:1] for key, x in first.items()} | {"row": np.zeros(1, np.int32)}
+    example = {key: x[:1] for key, x in held_out.items()} | {"row": np.zeros(1, np.int32)}
+    state = engine.initial_state(lambda key, _: objective.init(key, example), optimizer, constants)
+    weights = sum(leaf[0].size for leaf in jax.tree.leaves(state.params))
     stage = engine.Stage(
         name,
         objective.step(optimizer),
@@ -107,9 +108,8 @@ def fit(
         _validator(objective, held_out, constants),
         validate_every=-(-steps // _VALIDATIONS),
         patience=settings.patience,
-        steps_per_call=int(np.clip(_BYTES_A_CALL // sum(x.nbytes for x in first.values()), 1, 8)),
+        least_rows=max(_LEAST_ROWS, _LEAST_PRODUCTS // weights),
     )
-    state = engine.initial_state(lambda key, _: objective.init(key, example), optimizer, constants)
     outcome = engine.run(stage, state, constants, workdir=workdir)
     if np.isinf(outcome.score).any():
         raise InputError(f"{name}: the loss was not finite; lower that stage's learning_rate")

@@ -132,10 +132,12 @@ def train(
 
     def batch_at(step: int) -> Batch:
         at = stream.training_positions(rows, settings.window, step)
-        batch = stream.window(at) | {"weight": np.ones((count, rows), np.float32)}
+        weight = np.ones((count, rows), np.float32)
+        own = engine.own_rows(weight)
+        batch = stream.window(at[own]) | {"weight": weight}
         if disguise:
-            batch["speech"] = disguise(batch["speech"], at, step)
-        return batch | ({"shuffled": shuffled[0].window(at)["speech"]} if controlled else {})
+            batch["speech"] = disguise(batch["speech"], at, step, own)
+        return batch | ({"shuffled": shuffled[0].window(at[own])["speech"]} if controlled else {})
 
     def networks(state: engine.TrainState) -> list[Network]:
         each = [jax.tree.map(lambda x, i=i: x[i], state.params) for i in range(count)]

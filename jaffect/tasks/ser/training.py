@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -47,19 +48,29 @@ def balanced(labels: np.ndarray) -> np.ndarray:
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
 
 
-def _loss(config: Any, network: Network, hz: np.ndarray | None, trials: list) -> engine.steps.Loss:
+def _augmentation(config: Any, hz: np.ndarray, floor: np.ndarray) -> engine.steps.Prepare:
+    """What is done to spectra before any member's own scaler, and so only once."""
+    settings = config.augment
+
+    def prepare(batch: Tree, step: Array) -> Tree:
+        key, frames = jax.random.fold_in(jax.random.key(config.seed), step), batch["frames"]
+        draw = noise.Noise(key, batch["row"])
+        if settings.shift_octaves:
+            frames = augment.shift_frequency(frames, draw, hz, settings.shift_octaves)
+        if settings.colour_db:
+            frames = augment.colour(frames, draw, settings.colour_db)
+        if settings.degraded:
+            frames = augment.degrade(frames, draw, hz, jnp.asarray(floor), settings.degraded)
+        return batch | {"frames": frames}
+
+    return prepare
+
+
+def _loss(config: Any, network: Network, trials: list) -> engine.steps.Loss:
     settings = config.train
 
     def loss(params: Tree, carry: None, batch: Tree, own: Tree, key: Array) -> tuple:
-        draw, frames = noise.Noise(key, batch["row"]), batch["frames"]
-        if hz is not None and config.augment.shift_octaves:
-            frames = augment.shift_frequency(frames, draw, hz, config.augment.shift_octaves)
-        if hz is not None and config.augment.colour_db:
-            frames = augment.colour(frames, draw, config.augment.colour_db)
-        if hz is not None and config.augment.degraded:
-            floor = own["scaler"]["floor"]
-            frames = augment.degrade(frames, draw, hz, floor, config.augment.degraded)
-        frames = scaled(own["scaler"], frames)
+        draw, frames = noise.Noise(key, batch["row"]), scaled(own["scaler"], batch["frames"])
         if config.augment.hidden_band:
             frames = augment.hide_band(frames, draw, config.augment.hidden_band)
         codes, mask = network.codes((own | params)["encoder"], frames, batch["lengths"])
@@ -110,7 +121,7 @@ def fit(
       folds: masks over the rows.
       workdir: for checkpoints and logs.
     """
-    settings = config.train
+    settings, hz = config.train, kind.hz
     validated = np.array([fold.validation.any() for fold in folds])
     names = [f"fold_{i + 1}" if has else "final" for i, has in enumerate(validated)]
     allowed = np.stack([fold.train[clips.rows] for fold in folds])
@@ -163,12 +174,13 @@ def fit(
 
     stage = engine.Stage(
         "classify",
-        engine.gradient_step(_loss(config, network, kind.hz, trials), optimizer),
+        engine.gradient_step(_loss(config, network, trials), optimizer),
         pipeline.stream(plan, steps),
         steps,
         validate=validate,
         validate_every=max(plan.steps_per_epoch, -(-steps // _VALIDATIONS)),
         patience=settings.patience,
+        prepare=None if hz is None else _augmentation(config, hz, fixed["scaler"]["floor"][0]),
     )
     state = engine.initial_state(init, optimizer, constants)
     outcome = engine.run(stage, state, constants, names=names, workdir=workdir)
