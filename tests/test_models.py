@@ -120,9 +120,9 @@ def test_target_replication_and_votes():
     logits, mask = jnp.log(probabilities), np.array([[True, True, True, False]])
     loss = emotion.replicated_loss(logits, np.array([[0, 1]]), mask)
     np.testing.assert_allclose(loss, [-np.log(0.4 * 0.4 * 0.99)], rtol=1e-5)
-    votes, sums = emotion.tally(logits, mask)
-    np.testing.assert_array_equal(votes, [[2, 1]])
-    np.testing.assert_allclose(sums, [[1.21, 1.79]], rtol=1e-5)
+    votes, sums = emotion.ballots(logits)[mask].sum(axis=0)
+    np.testing.assert_array_equal(votes, [2, 1])
+    np.testing.assert_allclose(sums, [1.21, 1.79], rtol=1e-5)
 
 
 def test_noise_has_the_right_distribution_and_independent_streams():

@@ -18,7 +18,7 @@ from jaffect.glottal import dictionary
 
 Stream = Callable[[Callable[[int], Batch], int], Callable[[int], Iterator[Batch]]]
 
-_TILE = 64
+_TILE = 256
 _SPARE_SETS = 4
 _RIDGE = 1e-6
 

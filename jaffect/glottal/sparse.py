@@ -43,7 +43,8 @@ def ista(
     def moving(state: tuple[Array, Array, Array]) -> Array:
         w, following, count = state
         excess = jnp.abs(following - w) - tolerance * (jnp.abs(w) + sparsity)
-        return (excess.max() > 0) & (count < most_steps)
+        # As a product, which a CPU runs several times as fast as a maximum.
+        return (jnp.maximum(excess, 0) @ jnp.ones_like(excess) > 0) & (count < most_steps)
 
     first = step(jnp.zeros_like(target))
     return lax.while_loop(moving, advance, (first, step(first), jnp.int32(2)))[1]

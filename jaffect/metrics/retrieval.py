@@ -9,7 +9,7 @@ import threadpoolctl
 
 _DISTANCES_AT_ONCE = 2**22
 _MOST_THREADS = 16
-_BLOCK = 32
+_BLOCK = 16
 
 
 def _smallest(distances: np.ndarray, count: int) -> np.ndarray:
@@ -23,7 +23,7 @@ def _smallest(distances: np.ndarray, count: int) -> np.ndarray:
         minima = distances.reshape(rows, _BLOCK, stride).min(axis=1)
         blocks = np.argpartition(minima, count, axis=1)[:, :count]
         columns = (blocks[:, None, :] + stride * np.arange(_BLOCK)[:, None]).reshape(rows, -1)
-    values = np.take_along_axis(distances, columns, axis=1)
+    values = distances.take(columns + distances.shape[1] * np.arange(rows)[:, None])
     best = np.argpartition(values, count - 1, axis=1)[:, :count]
     best = np.take_along_axis(best, np.take_along_axis(values, best, axis=1).argsort(axis=1), 1)
     return np.take_along_axis(columns, best, axis=1)

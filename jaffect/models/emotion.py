@@ -38,8 +38,7 @@ def replicated_loss(logits: Array, targets: Array, mask: Array) -> Array:
     return jnp.sum(losses, axis=1, where=mask)
 
 
-def tally(logits: Array, mask: Array) -> tuple[Array, Array]:
-    """Each class's votes and its summed probability over the frames: both `[clips, classes]`."""
+def ballots(logits: Array) -> Array:
+    """`[..., 2, classes]`: each frame's one-hot vote, and its probabilities."""
     votes = jax.nn.one_hot(logits.argmax(axis=-1), logits.shape[-1])
-    where = mask[..., None]
-    return votes.sum(axis=1, where=where), jax.nn.softmax(logits).sum(axis=1, where=where)
+    return jnp.stack([votes, jax.nn.softmax(logits)], axis=-2)

@@ -1,9 +1,9 @@
 """A bidirectional LSTM, in the form that runs fastest on each kind of device.
 
 The gates are ordered input, forget, candidate, output. Two rewrites leave the result unchanged:
-sigmoid(z) = (1 + tanh(z / 2)) / 2, so one tanh serves all gates; and padding shuts the input gate,
-so the backward direction reaches a clip's last frame with its state still zero, and no sequence
-needs reversing within its own length.
+sigmoid(z) = (1 + tanh(z / 2)) / 2, so one tanh serves all gates; and padding shuts the input and
+forget gates, which clears the state. So no sequence needs reversing within its own length, and
+clips with a frame of padding between them can share a row.
 """
 
 import flax.linen as nn
@@ -20,7 +20,7 @@ _SHUT = -1e4
 def _rewritten(kernel: Array, bias: Array) -> Array:
     """`[2, 2 + inputs + size, 4 * size]`: weights for (1, is padding, input, last output)."""
     size = bias.shape[-1] // 4
-    shut = jnp.broadcast_to(jnp.repeat(jnp.array([_SHUT, 0, 0, 0]), size), bias.shape)
+    shut = jnp.broadcast_to(jnp.repeat(jnp.array([_SHUT, _SHUT, 0, 0]), size), bias.shape)
     weights = jnp.concatenate([bias[:, None], shut[:, None], kernel], axis=1)
     return weights * jnp.repeat(jnp.array([0.5, 0.5, 1, 0.5]), size)
 
@@ -83,7 +83,7 @@ class BLSTM(nn.Module):
     def __call__(self, x: Array, mask: Array) -> Array:
         """Maps `[clips, frames, inputs]` to `[clips, frames, 2 * size]`.
 
-        `mask`, `[clips, frames]`, is false on the padding after each clip. There the output is 0.
+        `mask`, `[clips, frames]`, is false on padding, where the output and the state become 0.
         """
         size, bound = self.size, self.size**-0.5
 

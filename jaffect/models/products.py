@@ -9,26 +9,26 @@ from jax import Array, lax
 PRECISIONS = ("bfloat16", "float32")
 
 
-def _as_it_stands(x: Array) -> Array:
+def _as_it_stands(x: Array, precision: str) -> Array:
     """Keeps XLA's CPU backend from folding a transposition into a product.
 
     Its bfloat16 kernel takes only plain row-major matrices.
     """
-    if jax.default_backend() != "cpu":
+    if jax.default_backend() != "cpu" or precision == "float32":
         return x
     return lax.optimization_barrier(x.reshape(-1)).reshape(x.shape)
 
 
 def times(a: Array, b: Array, precision: str) -> Array:
     """`a @ b`, for code that writes out its own backward pass."""
-    a, b = _as_it_stands(a.astype(precision)), _as_it_stands(b.astype(precision))
+    a, b = (_as_it_stands(x.astype(precision), precision) for x in (a, b))
     return jnp.matmul(a, b, preferred_element_type=jnp.float32)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def product(a: Array, b: Array, precision: str) -> Array:
     """`a @ b` for matrices. The two products of its backward pass have the same `precision`."""
-    return _as_it_stands(times(a, b, precision))
+    return _as_it_stands(times(a, b, precision), precision)
 
 
 def _remember(a: Array, b: Array, precision: str) -> tuple[Array, tuple[Array, Array]]:

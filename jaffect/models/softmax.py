@@ -1,8 +1,8 @@
 """Cross-entropy over a large vocabulary, with its backward pass written out.
 
 The `[tokens, words]` matrix is the largest thing in a language model's step. Here it is made once,
-exponentiated once, and then only multiplied: each token's sum is one more column of a product, the
-division by it moves into the small factors, and the one-hot targets become a gather and a scatter.
+exponentiated once, and then only summed and multiplied: the division by each token's sum moves into
+the small factors, and the one-hot targets become a gather and a scatter.
 """
 
 import functools
@@ -43,10 +43,8 @@ def _forward(
 ) -> tuple[Array, tuple[Array, ...]]:
     features, weights = features.astype(precision), weights.astype(precision)
     odds, own, wanted = _odds(features, weights, targets, precision)
-    odds = odds.astype(precision)
-    sums = times(odds, jnp.pad(weights, [(0, 0), (0, 1)], constant_values=1), precision)
-    total = sums[:, -1:]
-    d_features = sums[:, :-1] / total - wanted
+    total, odds = odds.sum(axis=1, keepdims=True), odds.astype(precision)
+    d_features = times(odds, weights, precision) / total - wanted
     return jnp.log(total[:, 0]) - own, (features, targets, odds, total, d_features)
 
 

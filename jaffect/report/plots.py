@@ -83,7 +83,7 @@ def flat(points: np.ndarray) -> np.ndarray:
     if points.shape[1] <= 2 or len(points) < 8 or not np.ptp(points, axis=0).any():
         return np.pad(points, [(0, 0), (0, 1)])[:, :2]
     perplexity = min(30, (len(points) - 1) / 3)
-    model = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
+    model = TSNE(perplexity=perplexity, max_iter=500, angle=0.8, init="random", random_state=0)
     return model.fit_transform(points)
 
 

@@ -61,9 +61,22 @@ class Network:
         mask = jnp.arange(windows.shape[1]) * self.stride < lengths[:, None]
         return models.Encoder(self.widths).apply({"params": encoder}, windows), mask
 
+    def _by_window(
+        self, function: Callable, weights: Tree, clips: batches.Clips, pool: Callable
+    ) -> list[np.ndarray]:
+        """For each clip, `pool` of the `[windows, ...]` that `function` gives."""
+        found, windows = {}, -(-clips.lengths // self.stride)
+        # No window reaches a neighbour, and one window of padding clears the BLSTM's state.
+        gap = max(self.context // 2, self.stride)
+        for places, batch in batches.packed(clips, self.stride, gap):
+            values = _compiled(self, function)(weights, batch)
+            for clip, row, first in places.tolist():
+                found[clip] = pool(values[row, first // self.stride :][: windows[clip]])
+        return [found[clip] for clip in range(len(clips))]
+
     def tally(self, weights: Tree, clips: batches.Clips) -> np.ndarray:
         """`[clips, 2, classes]`: votes and summed probabilities. They add over a row's clips."""
-        return _over(clips, _compiled(self, _tally), weights)
+        return np.array(self._by_window(_ballots, weights, clips, np.add.reduce))
 
     def tally_rows(self, weights: Tree, clips: batches.Clips) -> np.ndarray:
         """`tally`, summed for each of the rows that `clips` holds."""
@@ -80,15 +93,11 @@ class Network:
 
     def embeddings(self, weights: Tree, clips: batches.Clips) -> np.ndarray:
         """`[clips, 2 * embedding_size]`."""
-        return _over(clips, _compiled(self, _embeddings), weights)
+        return np.array(self._by_window(_hidden, weights, clips, lambda own: own.mean(axis=0)))
 
     def frame_codes(self, weights: Tree, clips: batches.Clips) -> list[np.ndarray]:
         """The encoder's `[windows, codes]` for each clip."""
-        found = {}
-        for chosen, batch in batches.in_order(clips):
-            codes, mask = _compiled(self, _codes)(weights, batch)
-            found.update({clip: codes[i][mask[i]] for i, clip in enumerate(chosen)})
-        return [found[clip] for clip in range(len(clips))]
+        return self._by_window(_codes, weights, clips, np.array)
 
 
 def scaled(scaler: Tree, frames: Array) -> Array:
@@ -98,35 +107,27 @@ def scaled(scaler: Tree, frames: Array) -> Array:
     return (flat @ scaler["transform"]).reshape(frames.shape)
 
 
-def _codes(network: Network, weights: Tree, batch: batches.Batch) -> tuple[Array, Array]:
-    frames = scaled(weights["scaler"], jnp.asarray(batch["frames"]))
-    return network.codes(weights["encoder"], frames, jnp.asarray(batch["lengths"]))
+def _codes(network: Network, weights: Tree, codes: Array, mask: Array) -> Array:
+    return codes
 
 
-def _tally(network: Network, weights: Tree, batch: batches.Batch) -> Array:
-    codes, mask = _codes(network, weights, batch)
-    logits = network.classifier.apply({"params": weights["classifier"]}, codes, mask)
-    return jnp.stack(emotion.tally(logits, mask), axis=1)
+def _ballots(network: Network, weights: Tree, codes: Array, mask: Array) -> Array:
+    return emotion.ballots(network.classifier.apply({"params": weights["classifier"]}, codes, mask))
 
 
-def _embeddings(network: Network, weights: Tree, batch: batches.Batch) -> Array:
-    codes, mask = _codes(network, weights, batch)
-    return network.embedder.apply({"params": weights["embedder"]}, codes, mask)[1]
+def _hidden(network: Network, weights: Tree, codes: Array, mask: Array) -> Array:
+    layer = models.BLSTM(network.embedding_size)
+    return layer.apply({"params": weights["embedder"]["blstm"]}, codes, mask)
 
 
 @functools.cache
 def _compiled(network: Network, function: Callable) -> Callable:
-    def exact(weights: Tree, batch: batches.Batch) -> Tree:
+    def exact(weights: Tree, batch: Tree) -> Tree:
         # So that a model gives the same scores on an accelerator as on a CPU.
         with jax.default_matmul_precision("highest"):
-            return function(network, weights, batch)
+            mask = batch["mask"]
+            frames = jnp.where(mask[..., None], scaled(weights["scaler"], batch["frames"]), 0)
+            codes, _ = network.codes(weights["encoder"], frames, jnp.full(1, mask.shape[1]))
+            return function(network, weights, codes, mask[:, :: network.stride])
 
     return engine.map_rows(exact)
-
-
-def _over(clips: batches.Clips, function: Callable, weights: Tree) -> np.ndarray:
-    order, results = [], []
-    for chosen, batch in batches.in_order(clips):
-        order.append(chosen)
-        results.append(function(weights, batch)[: len(chosen)])
-    return np.concatenate(results)[np.argsort(np.concatenate(order))]
