@@ -8,11 +8,13 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import action_units, blstm, ima, language, multitask, speech
+from benchmarks import action_units, blstm, ima, language, multitask, speech_steps
 
 STEPS = {
     "blstm": lambda: blstm._jaffect(1, 4, 8),
-    "autoencoder": speech._pretraining,
+    "autoencoder": lambda: speech_steps._jaffect("denoising", 2),
+    "mlp": lambda: speech_steps._jaffect("mlp", 2),
+    "recurrent": lambda: speech_steps._jaffect("recurrent", 1),
     "ima": lambda: ima._steps(8, 8, ()),
     "importance": lambda: ima._steps(8, 2, [0.9]),
     "affect_lm": lambda: language._train((1.0,), 4, "bfloat16"),
@@ -24,11 +26,14 @@ STEPS = {
 @pytest.mark.slow
 def test_it_writes_each_case_with_its_peer(tmp_path):
     tool, output = Path(__file__).parents[1] / "tools/benchmark", tmp_path / "figures.json"
-    subprocess.run([tool, "--quick", "--budget=0.01", f"--json={output}", "IAIF"], check=True)
+    flags = "--quick", "--profile", "--budget=0.01", f"--json={output}"
+    subprocess.run([tool, *flags, "IAIF"], check=True)
     (row,) = json.loads(output.read_text())
     assert row["name"].startswith("Glottal IAIF") and row["peer"].startswith("NumPy")
     assert row["peer_seconds"] == row["sides"][row["peer"]]["seconds"]
     assert row["seconds"] == row["sides"]["jaffect"]["seconds"] and row["share_of_limit"] > 0
+    profile = row["sides"]["jaffect"]["profile"]
+    assert sum(profile.values()) == pytest.approx(1) and profile["arithmetic"] > 0
 
 
 @pytest.mark.parametrize("name", STEPS)

@@ -177,6 +177,16 @@ def test_qcp_halves_the_error_of_iaif(vowels):
     assert mean_error(glottal.qcp) < min(0.05, mean_error(glottal.iaif) / 2)
 
 
+def test_qcp_agrees_with_a_loop_over_frames(vowels):
+    speech = vowels.speech[0]
+    closures = glottal.excitation([speech])[0].closures
+    wanted = peers.qcp(speech, closed_phase.weights(len(speech), closures))
+    for ours, theirs in zip(
+        closed_phase.inverse_filter([speech], [closures])[0], wanted, strict=True
+    ):
+        assert error(ours[1500:-1500], theirs[1500:-1500]) < 0.02
+
+
 def test_qcp_weights_leave_out_each_excitation():
     weights = closed_phase.weights(1000, np.array([100, 200, 300, 900]))
     assert (weights[114:156] == 1).all()

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks import blstm, speech
+from benchmarks import blstm, speech, speech_steps
 from jaffect import models
 from jaffect.data.batches import Clips
 
@@ -43,20 +43,34 @@ def test_recogniser_twin_gives_the_same_scores():
 
     (network, weights), twin = speech.network_and_weights(), speech_twins.Recogniser()
     twin.adopt(weights)
-    frames = np.random.default_rng(0).standard_normal((3, 48, 128), np.float32)
-    scores = network.scores(network.tally(weights, Clips.of(list(frames))))
-    np.testing.assert_allclose(scores, twin(torch.from_numpy(frames)).detach(), atol=1e-5)
+    rng = np.random.default_rng(0)  # These share a row, and the twin takes each alone.
+    clips = [rng.standard_normal((n, 128), np.float32) for n in (48, 5, 31, 1, 66, 8)]
+    scores = network.scores(network.tally(weights, Clips.of(clips)))
+    alone = torch.cat([twin(torch.from_numpy(clip[None])) for clip in clips])
+    np.testing.assert_allclose(scores, alone.detach(), atol=1e-5)
 
 
-def test_autoencoder_twin_has_the_same_loss():
+def _take_layers(layers, params):
+    for layer, own in zip(layers, params, strict=True):
+        layer.weight.data = torch.tensor(np.array(own["kernel"]).T)
+        layer.bias.data = torch.tensor(np.array(own["bias"]))
+
+
+@pytest.mark.parametrize("name", ["denoising", "mlp", "recurrent"])
+def test_step_twins_have_the_same_loss(name):
     from benchmarks import speech_twins
 
-    twin, clean = speech_twins.TiedLayer(640, 320, 0.0), torch.randn(9, 640)
-    layer = {"kernel": twin.encoder.weight.T, "bias": twin.encoder.bias}
-    params = {"encoder": {"layer_0": layer}, "bias_0": twin.bias}
-    params = jax.tree.map(lambda tensor: tensor.detach().numpy(), params)
-    batch = {"clean": clean.numpy(), "row": np.arange(9), "weight": np.ones(9)}
-    total, count, _ = speech.denoising_loss(
-        params, None, batch, {"corruption": 0}, jax.random.key(0)
-    )
-    assert float(total / count) == pytest.approx(twin.loss(clean).item(), rel=1e-5)
+    (init, losses), twin = speech_steps.objective(name), speech_twins.STEPS[name]()
+    batch = {key: x[:3] for key, x in speech_steps.batch(name).items()}
+    params = jax.jit(init)(jax.random.key(0), batch["x"])
+    if name == "denoising":
+        twin.corruption = 0.0
+        _take_layers([twin.encoder], params["encoder"].values())
+    elif name == "mlp":
+        layers = *params["layers_0"].values(), params["layers_2"]["output"]
+        _take_layers([*twin.encoder, twin.output], layers)
+    else:
+        twin.adopt(params["layers_1"])
+    ours = jax.jit(lambda params: losses(params, batch, lambda x: x).mean())(params)
+    theirs = twin.loss(torch.from_numpy(batch["x"]), torch.from_numpy(batch["label"]).long())
+    assert float(ours) == pytest.approx(theirs.item(), rel=1e-5)

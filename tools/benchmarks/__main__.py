@@ -35,6 +35,8 @@ def _compare(
         share = most.share(case, timing.seconds)
         figures = f"{timing[0]:>10.1f}{1e3 * timing[1]:>11.2f}{timing[2]:>9.0f}"
         print(f"  {name:<42}{figures}{f'{share:.0%}' if share else '':>10}{ratio:>12}", flush=True)
+        if timing.profile:
+            print("    " + ", ".join(f"{kind} {own:.0%}" for kind, own in timing.profile.items()))
         timings[name] = timing
     if case.sides_here[0] not in timings:
         return {}, failed
@@ -57,12 +59,13 @@ def main() -> int:
     parser.add_argument("--json", type=Path, help="also write the results here")
     parser.add_argument("--quick", action="store_true", help="a case of each kind, timed briefly")
     parser.add_argument("--budget", type=float, help="seconds of timing for each side (3; or 1)")
+    parser.add_argument("--profile", action="store_true", help="on a CPU, say where our time goes")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     flags, cases = parser.parse_args(), _cases()
     budget = (1 if flags.quick else 3) if flags.budget is None else flags.budget
     if flags.child:
         case = (cases | {limits.CASE.name: limits.CASE})[flags.child[0]]
-        harness.time_here(case, flags.child[1], budget)
+        harness.time_here(case, flags.child[1], budget, flags.profile)
         return 0
 
     chosen = [
@@ -73,10 +76,11 @@ def main() -> int:
     if not chosen:
         parser.error("no case has such a name; there are:\n  " + "\n  ".join(cases))
     most, results, failed = limits.Limits.measure(min(budget, 1)), list[Any](), False
-    print(f"Limits: {most.single / 1e9:.0f} GFLOP/s, {most.traffic / 1e9:.0f} GB/s")
+    print("Limits: {:.0f} GFLOP/s; {:.0f} in 16 bits; {:.0f} GB/s".format(*(x / 1e9 for x in most)))
     print(f"{'':<44}{'compile s':>10}{'steady ms':>11}{'peak MB':>9}{'of limit':>10}  jaffect is")
     chosen = [case for case in chosen if case.sides_here]
-    measured = harness.time_apart([(c, name) for c in chosen for name in c.sides_here], budget)
+    sides = [(case, name) for case in chosen for name in case.sides_here]
+    measured = harness.time_apart(sides, budget, flags.profile and not harness.ON_GPU)
     for case in chosen:
         result, broke = _compare(case, measured, most)
         results, failed = results + [result] * bool(result), failed or broke

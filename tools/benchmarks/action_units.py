@@ -34,8 +34,6 @@ def crops(rows: int) -> np.ndarray:
 
 
 def _train(members: int) -> Work:
-    import optax
-
     from jaffect import engine
     from jaffect.models import action_units, noise
 
@@ -47,13 +45,10 @@ def _train(members: int) -> Work:
         losses = network.training_losses(params, batch["images"], batch["labels"], draw, 0.1)
         return losses @ batch["weight"], batch["weight"].sum(), carry
 
-    def adam(_: Any) -> optax.GradientTransformation:
-        return optax.adam(1e-3)
-
     constants = {"seed": np.arange(members, dtype=np.int32)}
-    state = engine.initial_state(lambda key, _: network.init(key, SIDE), adam, constants)
+    state = engine.initial_state(lambda key, _: network.init(key, SIDE), training.adam, constants)
     one = {"images": images, "labels": labels, "weight": np.ones((members, _ROWS), np.float32)}
-    step, at_once = engine.gradient_step(loss, adam), action_units.MEMBERS_AT_ONCE
+    step, at_once = engine.gradient_step(loss, training.adam), action_units.MEMBERS_AT_ONCE
     return training.EngineSteps(step, state, constants, one, _STEPS, members_at_once=at_once)
 
 

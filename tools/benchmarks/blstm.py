@@ -32,8 +32,6 @@ def loss(params: Any, carry: None, batch: Any, constants: Any, key: Any) -> tupl
 
 
 def _jaffect(members: int, clips: int, frames: int) -> Work:
-    import optax
-
     from jaffect import engine, models
 
     engine.configure()
@@ -42,15 +40,16 @@ def _jaffect(members: int, clips: int, frames: int) -> Work:
     one = {"codes": codes, "mask": mask, "label": labels.astype(np.int32), "weight": weight}
     model, constants = models.FrameClassifier(CLASSES), {"seed": np.arange(members, dtype=np.int32)}
 
-    def adam(_: Any) -> optax.GradientTransformation:
-        return optax.adam(1e-3)
-
     def init(key: Any, _: Any) -> Any:
         return model.init(key, codes[:1, :1], mask[:1, :1])["params"]
 
-    state = engine.initial_state(init, adam, constants)
+    state = engine.initial_state(init, training.adam, constants)
     return training.EngineSteps(
-        engine.gradient_step(loss, adam), state, constants, one, training.round_steps(members)
+        engine.gradient_step(loss, training.adam),
+        state,
+        constants,
+        one,
+        training.round_steps(members),
     )
 
 

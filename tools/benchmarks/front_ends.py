@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.harness import CORES, KEEP_MEMORY, Case, Side, Work
 
 _LENGTHS = np.random.default_rng(0).integers(19_000, 70_000, 535)
+_BANDS = {"spectrogram": 128, "spectrogram513": 513, "logmel": 40, "mfcc": 40}
 
 
 def _corpus() -> list[np.ndarray]:
@@ -28,8 +29,7 @@ def _librosa(kind: str, threads: int) -> Work:
     import librosa
     from librosa.filters import mel
 
-    bands = 128 if kind == "spectrogram" else 40  # Any bank of 128 filters costs the same.
-    bank, clips = mel(sr=16_000, n_fft=512, n_mels=bands), _corpus()
+    bank, clips = mel(sr=16_000, n_fft=512, n_mels=_BANDS[kind]), _corpus()  # Any bank costs so.
 
     def one(clip: np.ndarray) -> np.ndarray:
         spectrum = librosa.stft(clip, n_fft=512, win_length=320, hop_length=160, center=False)
@@ -41,19 +41,17 @@ def _librosa(kind: str, threads: int) -> Work:
 
 
 def _case(kind: str) -> Case:
-    # A forced OpenBLAS kernel would slow NumPy down; an empty name lets it choose.
-    blas = {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}
     threaded = functools.partial(_librosa, kind, CORES)
     sides = {
         "jaffect": Side(functools.partial(_jaffect, kind)),
-        "librosa": Side(functools.partial(_librosa, kind, 1), blas),
+        "librosa": Side(functools.partial(_librosa, kind, 1)),
         "librosa, all cores, tuned allocator": Side(
-            threaded, blas | KEEP_MEMORY | {"OPENBLAS_NUM_THREADS": "1"}
+            threaded, KEEP_MEMORY | {"OPENBLAS_NUM_THREADS": "1"}
         ),
     }
     # Two half-size products for the Fourier transform, and one for the bank.
-    flops = 2 * 257 * (320 + (128 if kind == "spectrogram" else 40)) * _LENGTHS.sum() / 160
+    flops = 2 * 257 * (320 + _BANDS[kind]) * _LENGTHS.sum() / 160
     return Case(f"Front end: {kind}, 25 minutes of sound", sides, 1, flops, quick=kind == "logmel")
 
 
-CASES = [_case(kind) for kind in ("spectrogram", "logmel", "mfcc")]
+CASES = [_case(kind) for kind in _BANDS]

@@ -8,7 +8,6 @@ import numpy as np
 from benchmarks.harness import CORES, KEEP_MEMORY, Case, Side, Work
 
 _ATOMS, _ORDER, _SPARSITY = 512, 20, 16.0
-_TUNED = KEEP_MEMORY | {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}
 
 
 def syllables(count: int) -> list[np.ndarray]:
@@ -39,6 +38,21 @@ def _frame_loop(count: int) -> Work:
 
     clips = [clip.astype(np.float64) for clip in syllables(count)]
     return lambda: [glottal_peers.iaif(clip) for clip in clips]
+
+
+def _qcp(peer: bool) -> Work:
+    """Both sides are given the closures."""
+    from benchmarks import glottal_peers
+    from jaffect import engine, glottal
+    from jaffect.glottal import closed_phase
+
+    engine.configure()
+    clips = syllables(20)
+    closures = [own.closures for own in glottal.excitation(clips)]
+    if not peer:
+        return functools.partial(closed_phase.inverse_filter, clips, closures)
+    weights = [closed_phase.weights(len(clips[0]), own) for own in closures]
+    return lambda: list(map(glottal_peers.qcp, clips, weights))
 
 
 def _opensmile(count: int, threads: int) -> Work:
@@ -80,7 +94,7 @@ def _dictionary(side: str, frames: int, passes: int) -> Work:
 def _training(name: str, peer: str, frames: int, passes: int) -> Case:
     sides = {
         "jaffect": Side(functools.partial(_dictionary, "jaffect", frames, passes)),
-        f"NumPy, {peer}": Side(functools.partial(_dictionary, peer, frames, passes), _TUNED),
+        f"NumPy, {peer}": Side(functools.partial(_dictionary, peer, frames, passes), KEEP_MEMORY),
     }
     flops = 2 * passes * frames * _ATOMS * 2 * _ORDER  # Each atom against each frame's moments.
     return Case(f"Glottal dictionary: {name}, {_ATOMS} atoms", sides, flops=flops)
@@ -91,7 +105,9 @@ CASES = [
         "Glottal IAIF: 1 minute of sound",
         {
             "jaffect": Side(functools.partial(_jaffect, "iaif", 20)),
-            "NumPy and SciPy, frame by frame": Side(functools.partial(_frame_loop, 20), _TUNED),
+            "NumPy and SciPy, frame by frame": Side(
+                functools.partial(_frame_loop, 20), KEEP_MEMORY
+            ),
         },
         traffic=3 * 4 * 60 * 16_000,
         quick=True,
@@ -102,11 +118,21 @@ CASES = [
         traffic=3 * 4 * 1800 * 16_000,
     ),
     Case(
+        "Glottal QCP: 1 minute of sound",
+        {
+            "jaffect": Side(functools.partial(_qcp, False)),
+            "NumPy and SciPy, frame by frame": Side(functools.partial(_qcp, True), KEEP_MEMORY),
+        },
+        traffic=3 * 4 * 60 * 16_000,
+    ),
+    Case(
         "Glottal voice features: 150 s of sound",
         {
             "jaffect": Side(functools.partial(_jaffect, "voice", 50)),
             "openSMILE eGeMAPS": Side(functools.partial(_opensmile, 50, 1)),
-            "openSMILE eGeMAPS, all cores": Side(functools.partial(_opensmile, 50, CORES), _TUNED),
+            "openSMILE eGeMAPS, all cores": Side(
+                functools.partial(_opensmile, 50, CORES), KEEP_MEMORY
+            ),
         },
         traffic=4 * 150 * 16_000,
     ),

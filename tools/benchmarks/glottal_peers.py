@@ -1,4 +1,4 @@
-"""IAIF and Algorithm 1 in plain NumPy and SciPy: peers to time, and references to test with."""
+"""IAIF, QCP and Algorithm 1 in plain NumPy and SciPy: peers to time, and references for tests."""
 
 import functools
 
@@ -43,6 +43,27 @@ def iaif(samples: np.ndarray) -> np.ndarray:
     for start in range(0, len(samples) - 399, 79):
         flow, derivative = iaif_frame(samples[start : start + 400], window)
         sums[:, start : start + 400] += flow * window, derivative * window, window
+    return sums[:2] / np.maximum(sums[2], 1e-12)
+
+
+def qcp(samples: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`[2, samples]`, as `iaif` gives, by weighted prediction of order 18 in frames of 32 ms."""
+    speech = signal.sosfiltfilt(signal.butter(4, 40, "high", fs=16_000, output="sos"), samples)
+    both = np.stack([signal.lfilter([1], [1, -0.99], speech), speech])
+    pasts = np.lib.stride_tricks.sliding_window_view(np.diff(speech, prepend=[0] * 19), 19)[:, ::-1]
+    window, sums = hann(512), np.zeros((3, len(samples)))
+    for start in range(64, len(samples) - 511, 160):
+        span = slice(start, start + 512)
+        past = np.ascontiguousarray(pasts[span])
+        moments = past.T @ (past * (window * weights[span])[:, None])
+        gram = moments[1:, 1:] + 1e-6 * np.trace(moments[1:, 1:]) / 18 * np.eye(18)
+        poles = np.roots(np.r_[1, np.linalg.solve(gram, -moments[0, 1:])])
+        damped = np.abs(np.angle(poles)) < np.maximum(-np.log(np.abs(poles)), 0.04)
+        tract = np.poly(np.where(damped & (poles.real > 0), 0, poles)).real
+        tract /= max(tract.sum(), 1e-3)
+        for total, x in zip(sums, both, strict=False):
+            total[span] += window * np.convolve(x[start - 18 : start + 512], tract, "valid")
+        sums[2, span] += window
     return sums[:2] / np.maximum(sums[2], 1e-12)
 
 

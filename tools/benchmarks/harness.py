@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks import profiling
+
 # Does one round of the work, and returns only when it is finished.
 Work = Callable[[], object]
 
@@ -51,8 +53,9 @@ class Case:
       flops: the operations in the matrix products that one unit cannot do without.
       traffic: the bytes that one unit must read and write. The larger of this and `flops`, each
         over the machine's best rate, is the least time that the unit could take.
-      half: whether an accelerator runs its products in 16 bits.
+      half: whether its products are of 16 bits.
       quick: whether `--quick` includes it.
+      profiled: whether `--profile` does. A trace of a whole stage would fill the memory.
     """
 
     name: str
@@ -62,6 +65,7 @@ class Case:
     traffic: float = 0.0
     half: bool = False
     quick: bool = False
+    profiled: bool = True
 
     @property
     def sides_here(self) -> list[str]:
@@ -80,13 +84,14 @@ def command_case(name: str, prepare: Callable[[bool], Work]) -> Case:
         side: Side(functools.partial(prepare, peer), {"PYTHONDONTWRITEBYTECODE": ""}, "cpu")
         for side, peer in (("jaffect", False), ("A PyTorch script", True))
     }
-    return Case(f"Command: {name}, in a new process", sides)
+    return Case(f"Command: {name}, in a new process", sides, profiled=False)
 
 
 class Timing(NamedTuple):
     compile_seconds: float  # The first round, less a steady one.
     seconds: float
     peak_megabytes: float  # Of the process; of the card, on a GPU.
+    profile: Mapping[str, float]  # See `profiling.shares`. Empty unless it was asked for.
 
 
 def _peak_bytes() -> float:
@@ -99,7 +104,7 @@ def _peak_bytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def time_here(case: Case, side: str, budget_seconds: float) -> None:
+def time_here(case: Case, side: str, budget_seconds: float, profile: bool) -> None:
     """Warms up, says so, and waits for a line of input. Then it prints a `Timing` as JSON.
 
     That is the median of the rounds that fit the budget: three at least, unless they are long.
@@ -112,10 +117,14 @@ def time_here(case: Case, side: str, budget_seconds: float) -> None:
         if len(rounds) == 1:
             input(f"\n{_WARM}\n")
     steady, units = statistics.median(rounds[1:]), case.units * case.sides[side].share
-    print(json.dumps(Timing(max(0.0, rounds[0] - steady), steady / units, _peak_bytes() / 1e6)))
+    figures = max(0.0, rounds[0] - steady), steady / units, _peak_bytes() / 1e6
+    shares = profiling.shares(work, Path(os.environ["JAFFECT_CACHE"])) if profile else {}
+    print(json.dumps(Timing(*figures, shares)))
 
 
-def time_apart(sides: Sequence[tuple[Case, str]], budget_seconds: float) -> Iterator[Timing | str]:
+def time_apart(
+    sides: Sequence[tuple[Case, str]], budget_seconds: float, profile: bool = False
+) -> Iterator[Timing | str]:
     """Each side's timing in a new process with empty caches; or the last line of its error.
 
     On a GPU host, whose cores would otherwise stand idle, several sides compile at once. They are
@@ -124,7 +133,9 @@ def time_apart(sides: Sequence[tuple[Case, str]], budget_seconds: float) -> Iter
     together = max(1, CORES - 2) if ON_GPU else 1
     for first in range(0, len(sides), together):
         with contextlib.ExitStack() as stack:
-            children = [_start(*s, budget_seconds, stack) for s in sides[first : first + together]]
+            children = [
+                _start(*s, budget_seconds, profile, stack) for s in sides[first : first + together]
+            ]
             for child, _ in children:
                 any(line.strip() == _WARM for line in child.stdout or ())
             for child, errors in children:
@@ -137,13 +148,16 @@ def time_apart(sides: Sequence[tuple[Case, str]], budget_seconds: float) -> Iter
 
 
 def _start(
-    case: Case, side: str, budget_seconds: float, stack: contextlib.ExitStack
+    case: Case, side: str, budget_seconds: float, profile: bool, stack: contextlib.ExitStack
 ) -> tuple[subprocess.Popen[str], Path]:
     """The process, and the file that takes its errors."""
     cache = stack.enter_context(tempfile.TemporaryDirectory())
     errors = Path(cache, "errors")
     environment = {"JAFFECT_CACHE": cache, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    environment |= {"OPENBLAS_CORETYPE": "", "OPENBLAS_L2_SIZE": ""}  # NumPy picks its own kernel.
     line = [sys.executable, "-m", "benchmarks", f"--budget={budget_seconds}"]
+    if profile and case.profiled and side == "jaffect":
+        line, environment = [*line, "--profile"], environment | profiling.environment(cache)
     child = subprocess.Popen(
         [*line, "--child", case.name, side],
         env={**os.environ, **environment, **case.sides[side].environment},

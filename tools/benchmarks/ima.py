@@ -52,24 +52,16 @@ def objective(importance: bool) -> Any:
 
 
 def _steps(rows: int, steps: int, priors: Sequence[float]) -> Work:
-    import optax
-
     from jaffect import engine
-
-    def adam(_: Any) -> optax.GradientTransformation:
-        return optax.adam(1e-3)
 
     engine.configure()
     own = [IMPORTANCE | {"prior": prior} for prior in priors] or [AUTOENCODER]
     constants = engine.stack([{k: np.float32(v) for k, v in member.items()} for member in own])
     constants["seed"] = np.zeros(len(own), np.int32)
     chosen, example = objective(bool(priors)), batch(1, 1, bool(priors)) | {"row": np.zeros(1)}
-    state = engine.initial_state(lambda key, _: chosen.init(key, example), adam, constants)
+    state = engine.initial_state(lambda key, _: chosen.init(key, example), training.adam, constants)
     one = batch(rows, len(own), bool(priors))
-    per_call = 2 if priors else 8  # As `tasks.ima.fitting` chooses for batches of these sizes.
-    return training.EngineSteps(
-        chosen.step(adam), state, constants, one, steps, steps_per_call=per_call
-    )
+    return training.EngineSteps(chosen.step(training.adam), state, constants, one, steps)
 
 
 def _torch_steps(rows: int, steps: int, priors: Sequence[float], mode: str) -> Work:

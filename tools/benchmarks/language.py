@@ -38,8 +38,6 @@ def _speech(rows: int) -> np.ndarray:
 
 
 def _train(strengths: tuple[float, ...], rows: int, precision: str, term: str = "affect") -> Work:
-    import optax
-
     from jaffect import engine
     from jaffect.models import language, language_loss
 
@@ -55,11 +53,10 @@ def _train(strengths: tuple[float, ...], rows: int, precision: str, term: str = 
     shared["penalty"] = np.float32(0)
     constants = engine.stack([shared | {"strength": np.float32(own)} for own in strengths])
 
-    def adam(_: Any) -> optax.GradientTransformation:
-        return optax.adam(1e-3)
-
-    state = engine.initial_state(lambda key, _: model.initial(key, _FEATURES), adam, constants)
-    step = engine.gradient_step(language_loss.build(model), adam)
+    state = engine.initial_state(
+        lambda key, _: model.initial(key, _FEATURES), training.adam, constants
+    )
+    step = engine.gradient_step(language_loss.build(model), training.adam)
     carry = engine.stack([model.start(rows)] * count)
     stage = {"steps_per_call": 16, "members_at_once": 16}
     return training.EngineSteps(
@@ -151,11 +148,6 @@ def _generate_twin(precision: str, table: bool) -> Work:
     return lambda: model.generate(_PROMPT, 6, 3.0, _SENTENCES, _LONGEST, rows)
 
 
-def _counted(flops: float, precision: str) -> float:
-    """A CPU's limit is measured in float32 alone."""
-    return flops * (ON_GPU or precision == "float32")
-
-
 def _training(name: str, strengths: tuple[float, ...], rows: int, precision: str) -> Case:
     shape = strengths, rows, precision
     twin: Callable[..., Work] = functools.partial(_train_twin, *shape)
@@ -166,7 +158,7 @@ def _training(name: str, strengths: tuple[float, ...], rows: int, precision: str
         "PyTorch, eq. 6.3 as written": Side(functools.partial(twin, False, "eager"), KEEP_MEMORY),
         **{f"{name}, table": side for name, side in tuned.items() if name != "PyTorch"},
     }
-    flops = _counted(6 * _WEIGHTS * rows * WINDOW * len(strengths), precision)
+    flops = 6 * _WEIGHTS * rows * WINDOW * len(strengths)
     return Case(
         name, sides, training.round_steps(len(strengths)), flops, half=precision == "bfloat16"
     )
@@ -181,7 +173,7 @@ def _generation(precision: str) -> Case:
     }
     drawn = 1 + (1 - (1 - _END_SHARE) ** (_LONGEST - 1)) / _END_SHARE  # With the end token.
     name = f"Affect-LM generation: {_SENTENCES:,} sentences, {precision}"
-    flops = _counted(2 * _WEIGHTS * drawn * _SENTENCES, precision)
+    flops = 2 * _WEIGHTS * drawn * _SENTENCES
     return Case(name, sides, 1, flops, half=precision == "bfloat16")
 
 
@@ -232,7 +224,7 @@ def _prepare(millions: float) -> Work:
 
 def _preparation(millions: float) -> Case:
     side = Side(functools.partial(_prepare, millions), only_on="cpu")
-    return Case(f"Preparing text: {millions:g} million words", {"jaffect": side})
+    return Case(f"Preparing text: {millions:g} million words", {"jaffect": side}, profiled=False)
 
 
 _GRID = (0.0, 1.0, 1.5, 1.75, 2.0, 2.25, 2.5, 3.0)

@@ -16,18 +16,28 @@ _CALLS = 8
 def _repeated(name: str) -> Work:
     """Every device works on arrays that are already in place, and on its own share of the rows."""
     import jax
+    import jax.numpy as jnp
 
     from jaffect import engine
 
     engine.configure()
     devices, (rows, inner, columns) = jax.local_device_count(), _SHAPE
-    rows, dtype = rows // devices * _parts(), np.float16 if name == "half" else np.float32
+    rows, narrow = rows // devices * _parts(), jnp.float16 if ON_GPU else jnp.bfloat16
+    given = narrow if name == "half" else jnp.float32
+    made = given if ON_GPU else jnp.float32  # XLA's fast product on a CPU sums in 32 bits.
     shapes = [(rows, columns), (rows, inner), (inner, columns)]
     if name == "traffic":
         shapes = [(1, _VALUES // devices)]
     keys = jax.random.split(jax.random.key(0), devices)
-    arrays = jax.pmap(lambda key: [jax.random.normal(key, shape, dtype) for shape in shapes])(keys)
-    parallel = jax.pmap(lambda out, *ab: ab[0] @ ab[1] if ab else out + 1, donate_argnums=0)
+
+    def drawn(key: jax.Array) -> list[jax.Array]:
+        types = zip(shapes, (made, given, given), strict=False)
+        return [jax.random.normal(key, shape, dtype) for shape, dtype in types]
+
+    def one(out: jax.Array, *factors: jax.Array) -> jax.Array:
+        return jnp.matmul(*factors, preferred_element_type=made) if factors else out + 1
+
+    arrays, parallel = jax.pmap(drawn)(keys), jax.pmap(one, donate_argnums=0)
 
     def work() -> None:
         for _ in range(_CALLS):
@@ -41,7 +51,7 @@ def _parts() -> int:
     return 1 if ON_GPU else harness.CORES
 
 
-_NAMES = ("single", "half", "traffic") if ON_GPU else ("single", "traffic")
+_NAMES = ("single", "half", "traffic")
 CASE = Case("Limits", {name: Side(functools.partial(_repeated, name)) for name in _NAMES}, _CALLS)
 
 
@@ -61,7 +71,7 @@ class Limits(NamedTuple):
                 raise RuntimeError(f"the machine's limits could not be measured: {timing}")
             amount = 8 * _VALUES if name == "traffic" else 2 * np.prod(_SHAPE) * _parts()
             rates[name] = float(amount / timing.seconds)
-        return cls(rates["single"], rates.get("half", rates["single"]), rates["traffic"])
+        return cls(**rates)
 
     def share(self, case: Case, seconds: float) -> float | None:
         """The least time that `case` could take, over `seconds`."""

@@ -1,4 +1,4 @@
-"""Speech emotion beyond the BLSTM's step: pre-training, scoring a corpus, and a cold `predict`."""
+"""Speech emotion inference: scoring a corpus, and a cold `predict`."""
 
 import functools
 import itertools
@@ -11,47 +11,8 @@ import numpy as np
 from benchmarks import harness, training
 from benchmarks.harness import KEEP_MEMORY, Case, Side, Work
 
-_FOLDS, _WINDOWS, _INPUTS, _WIDTH, _STEPS = 11, 500, 640, 320, 16
 # Whole multiples of 16 frames, so that PyTorch can batch clips of one length and pad none.
 _LENGTHS = 16 * np.random.default_rng(0).integers(8, 28, 535)
-
-
-def _windows() -> np.ndarray:
-    return np.random.default_rng(0).standard_normal((_WINDOWS, _INPUTS), np.float32)
-
-
-def denoising_loss(params: Any, carry: None, batch: Any, own: Any, key: Any) -> tuple:
-    from jaffect.models import autoencoders, noise
-
-    corrupted = noise.Noise(key, batch["row"]).drop("corruption", batch["clean"], own["corruption"])
-    rebuilt = autoencoders.Autoencoder((_WIDTH,)).apply({"params": params}, corrupted)
-    errors = autoencoders.squared_error(rebuilt, batch["clean"])
-    return errors @ batch["weight"], batch["weight"].sum(), carry
-
-
-def _pretraining() -> Work:
-    import optax
-
-    from jaffect import engine, models
-
-    engine.configure()
-    batch = {"clean": _windows(), "weight": np.ones((_FOLDS, _WINDOWS), np.float32)}
-    own = {"seed": np.arange(_FOLDS, dtype=np.int32), "corruption": np.full(_FOLDS, 0.2, "f")}
-
-    def adam(_: Any) -> optax.GradientTransformation:
-        return optax.adam(1e-3)
-
-    init = models.Autoencoder((_WIDTH,)).init
-    state = engine.initial_state(lambda key, _: init(key, batch["clean"][:1])["params"], adam, own)
-    step = engine.gradient_step(denoising_loss, adam)
-    return training.EngineSteps(step, state, own, batch, _STEPS)
-
-
-def _torch_pretraining(mode: str) -> Work:
-    from benchmarks import speech_twins
-
-    layers = [speech_twins.TiedLayer(_INPUTS, _WIDTH, 0.2) for _ in range(_FOLDS)]
-    return training.torch_steps(layers, [_windows()], _STEPS, mode)
 
 
 def network_and_weights() -> tuple[Any, Any]:
@@ -67,7 +28,7 @@ def network_and_weights() -> tuple[Any, Any]:
     scaler = {"floor": np.full(128, -1.0), "mean": rng.random(128), "transform": np.eye(128)}
     weights = {
         "scaler": {name: array.astype(np.float32) for name, array in scaler.items()},
-        "encoder": models.Encoder(network.widths).init(key, np.zeros((1, _INPUTS)))["params"],
+        "encoder": models.Encoder(network.widths).init(key, np.zeros((1, 640)))["params"],
         "classifier": jax.jit(network.classifier.init)(key, np.zeros((1, 1, 80)), mask)["params"],
     }
     return network, jax.device_get(weights)
@@ -125,12 +86,6 @@ def _command(peer: bool) -> Work:
 
 _WEIGHTS = 4 * 128 * 128 + 640 * 320 + 320 * 160 + 160 * 80 + 2 * 120 * (80 + 30 + 60 + 30)
 CASES = [
-    Case(
-        f"Autoencoder step: {_FOLDS} models x {_WINDOWS} windows",
-        {"jaffect": Side(_pretraining), **training.torch_sides(_torch_pretraining, compiles=False)},
-        _STEPS,
-        flops=5 * 2 * _FOLDS * _WINDOWS * _INPUTS * _WIDTH,
-    ),
     Case(
         "BLSTM scoring: 535 clips",
         {

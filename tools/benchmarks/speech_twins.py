@@ -1,5 +1,6 @@
 """PyTorch twins of the speech emotion network. As a script: `WEIGHTS SOUND`, prints the scores."""
 
+import functools
 import sys
 from typing import Any
 
@@ -19,10 +20,42 @@ class TiedLayer(torch.nn.Module):
         self.encoder, self.corruption = torch.nn.Linear(inputs, width), corruption
         self.bias = torch.nn.Parameter(torch.zeros(inputs))
 
-    def loss(self, clean: torch.Tensor) -> torch.Tensor:
+    def loss(self, clean: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
         code = torch.tanh(self.encoder(clean * (torch.rand_like(clean) >= self.corruption)))
         rebuilt = torch.addmm(self.bias, code, self.encoder.weight)
         return torch.nn.functional.mse_loss(rebuilt, clean, reduction="sum") / len(clean)
+
+
+class Perceptron(torch.nn.Module):
+    """The encoder with a softmax on each frame."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = torch.nn.ModuleList(map(torch.nn.Linear, (BINS * CONTEXT, *WIDTHS), WIDTHS))
+        self.output = torch.nn.Linear(WIDTHS[-1], CLASSES)
+
+    def loss(self, windows: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        x = windows.flatten(0, 1)
+        for layer in self.encoder:
+            x = torch.tanh(layer(x))
+        targets = labels.repeat_interleave(windows.shape[1])
+        return torch.nn.functional.cross_entropy(self.output(x), targets)
+
+
+class RecurrentAutoencoder(FrameClassifier):
+    def __init__(self) -> None:
+        super().__init__(WIDTHS[-1], WIDTHS[-1], layers=1)
+
+    def loss(self, codes: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
+        x = codes.transpose(0, 1)
+        return torch.nn.functional.mse_loss(self(x), x) * x.shape[-1]
+
+
+STEPS: dict[str, Any] = {
+    "denoising": functools.partial(TiedLayer, BINS * CONTEXT, WIDTHS[0], 0.2),
+    "mlp": Perceptron,
+    "recurrent": RecurrentAutoencoder,
+}
 
 
 class Recogniser(torch.nn.Module):

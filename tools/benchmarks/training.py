@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -14,6 +15,12 @@ from benchmarks.harness import KEEP_MEMORY, ON_GPU, Case, Side, Work
 def round_steps(members: int, on_cpu: int = 16) -> int:
     """A GPU ends one model's few steps before the next call has been sent, so it gets more."""
     return 128 if ON_GPU and members < 3 else on_cpu
+
+
+def adam(_: Any) -> Any:
+    import optax
+
+    return optax.adam(1e-3)
 
 
 class EngineSteps:
@@ -36,15 +43,14 @@ class EngineSteps:
 
     @functools.cached_property
     def _started(self) -> tuple[Any, Any, int]:
-        from jaffect.engine.program import Layout, Members, Program
+        from jaffect.engine.program import Members, Program
 
-        (members, rows), stage = self._batch["weight"].shape, self._stage
-        per_call = min(stage.steps, stage.steps_per_call)
-        if stage.steps % per_call:
-            raise ValueError(f"{stage.steps} steps are not whole calls of {per_call}")
+        members, stage = len(self._batch["weight"]), self._stage
+        per_call = math.gcd(stage.steps, 2 ** int(math.log2(stage.call_steps(self._batch))))
         start = Members(self._state, self._carry, np.full(members, -1, np.int32))
-        layout = Layout.plan(members, rows, stage.members_at_once)
-        program = Program(stage.step, layout, start, self._constants, per_call)
+        program = Program(
+            stage.step, stage.layout(self._batch), start, self._constants, per_call, stage.prepare
+        )
         return program, program.feed(itertools.repeat([self._batch] * per_call)), per_call
 
     def __call__(self) -> None:
@@ -79,7 +85,7 @@ def protocol(name: str, case: Case, steps: int) -> Case:
     sides = {ours: Side(prepare)}
     sides |= {n: dataclasses.replace(case.sides[n], share=case.units / steps) for n in peers}
     work = (case.flops * steps, case.traffic * steps)
-    return Case(f"Protocol: {name}, {steps:,} steps", sides, 1, *work, case.half)
+    return Case(f"Protocol: {name}, {steps:,} steps", sides, 1, *work, case.half, profiled=False)
 
 
 def torch_device() -> str:

@@ -92,7 +92,9 @@ def _case(title: str, clips: int, peers: Mapping[str, Callable[[int], Work]]) ->
     sides = {"jaffect": Side(functools.partial(_jaffect, clips))}
     for name, peer in peers.items():
         sides[name] = Side(functools.partial(peer, clips), KEEP_MEMORY)
-    return Case(f"Whisper-base, {title}: {clips} clips", sides, flops=_operations(clips), half=True)
+    return Case(
+        f"Whisper-base, {title}: {clips} clips", sides, flops=_operations(clips), half=ON_GPU
+    )
 
 
 _STOCK = {"transformers, padded to 30 s": functools.partial(_torch, "max_length", _BATCH)}
