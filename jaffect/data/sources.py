@@ -144,15 +144,3 @@ def inputs(given: Any, sample_rate: float | None = None) -> list[Row]:
     if not rows:
         raise InputError("no recordings were given")
     return rows
-
-
-def check_output(output: PathLike, given: Any, suffixes: Sequence[str]) -> None:
-    """Refuses, before any work, an output of the wrong kind or one that would replace an input."""
-    path = Path(output)
-    if path.suffix.lower() not in suffixes or (path.suffix and path.is_dir()):
-        kinds = " or ".join(suffix or "no suffix, for a folder" for suffix in suffixes)
-        raise InputError(f"the output {path} must be named with {kinds}")
-    named = given if isinstance(given, list | tuple) else [given]
-    files = [Path(item).expanduser() for item in named if isinstance(item, str | os.PathLike)]
-    if path.is_file() and any(file.exists() and file.samefile(path) for file in files):
-        raise InputError(f"the output {path} is also an input; choose another name")

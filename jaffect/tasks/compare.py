@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaffect import metrics, storage
-from jaffect.data import emotions, sources, tables
+from jaffect.data import emotions, outputs, sources, tables
 from jaffect.errors import InputError
 from jaffect.report import typeset
 from jaffect.report.page import Table
@@ -73,7 +73,7 @@ class Comparison:
         """Writes the table, by default in the format that `.txt`, `.csv` or `.tex` implies."""
         path = Path(output).expanduser()
         if not format:
-            sources.check_output(path, [], list(FORMATS))
+            outputs.checked(path, [], list(FORMATS))
         if path.name in _READ and (path.parent / "config.json").exists():
             raise InputError(f"the output {path} is part of a run; choose another name")
         storage.write_text(path, self.render(format or FORMATS[path.suffix.lower()]))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaffect import engine, storage
-from jaffect.data import extraction, kinds, sources, tables
+from jaffect.data import extraction, kinds, outputs, sources, tables
 from jaffect.data.manifest import Row
 from jaffect.dsp.framing import SAMPLE_RATE
 from jaffect.errors import InputError
@@ -171,6 +171,6 @@ def features(
     front_end, rows = kinds.get(kind), sources.inputs(inputs, sample_rate)
     if output is None:
         return list(_extract(rows, front_end))
-    sources.check_output(output, inputs, (".npz", ".csv", ".tsv", ""))
-    write = _write_summaries if front_end.summary and Path(output).suffix else _write
-    return write(Path(output), rows, front_end)
+    path = outputs.checked(output, inputs, (".npz", ".csv", ".tsv", ""))
+    write = _write_summaries if front_end.summary and path.suffix else _write
+    return write(path, rows, front_end)

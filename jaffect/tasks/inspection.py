@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from jaffect import storage
-from jaffect.data import sources, splits, survey, tables
+from jaffect.data import outputs, sources, splits, survey
 from jaffect.errors import InputError
 from jaffect.report import typeset
 from jaffect.report.page import Table
@@ -163,8 +163,7 @@ def inspect(
     Raises:
       InputError: if the data cannot be read at all.
     """
-    if output is not None:
-        sources.check_output(output, data, (".csv", ".tsv"))
+    keep = outputs.table(output, data)
     paths = sources.paths(data)
     family = "" if config is not None else survey.family(paths[0])
     resolved = settings.resolve(chosen := config or _CONFIGS[family], False, overrides)
@@ -185,6 +184,6 @@ def inspect(
     name = chosen if isinstance(chosen, str) else "this config"
     plan = f"{name} would use {len(folds)} fold(s)" + (f": {protocol}" if protocol else "")
     summary = [*_summary(found), plan if folds else f"{name} would refuse this data"]
-    if output is not None:
-        tables.write(output, found.rows)
-    return Inspection(summary, found.rows, _counts(found), folds, list(dict.fromkeys(problems)))
+    return Inspection(
+        summary, keep(found.rows), _counts(found), folds, list(dict.fromkeys(problems))
+    )

@@ -30,9 +30,9 @@ def _load(config: Config) -> ConfigDict:
         return config
     if config in names():
         return importlib.import_module(f"jaffect.configs.{config}").get_config()
-    if Path(config).suffix != ".py" or not Path(config).is_file():
+    if (path := Path(config).expanduser()).suffix != ".py" or not path.is_file():
         raise InputError(f"there is no config {config}; give a .py file or {', '.join(names())}")
-    module = runpy.run_path(os.fspath(config))
+    module = runpy.run_path(str(path))
     if "get_config" not in module:
         raise InputError(f"{config} must define get_config(), which returns a ConfigDict")
     return module["get_config"]()

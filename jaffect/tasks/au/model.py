@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaffect import storage
-from jaffect.data import face_listings, face_sets, pictures, sources, splits, tables
+from jaffect.data import face_listings, face_sets, outputs, pictures, sources, splits
 from jaffect.data.face_sets import Coded, Cropping, Faces
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
@@ -83,8 +83,7 @@ class ActionUnitModel:
           A row for each face in each frame, in order: `file`, `frame`, `face`, its box, `status`,
           `predicted` and `score_<unit>`. A picture that gives no face has a row with no score.
         """
-        if output is not None:
-            sources.check_output(output, inputs, (".csv", ".tsv"))
+        keep = outputs.table(output, inputs)
         if subject_mean and CENTRED not in self._pair:
             raise InputError("this model was trained without subject means")
         faces = self._faces(inputs, crops)
@@ -97,10 +96,7 @@ class ActionUnitModel:
             rows = np.flatnonzero(centred == (kind == CENTRED))
             scores[rows] = recogniser.scores(people, rows)
         table = table if any(faces.text("subject")) else table.drop(columns="subject")
-        table = table.join(scoring.score_columns(scores, centred, self.labels))
-        if output is not None:
-            tables.write(output, table)
-        return table
+        return keep(table.join(scoring.score_columns(scores, centred, self.labels)))
 
     def embed(
         self, inputs: Any, *, crops: bool = False, output: storage.PathLike | None = None
@@ -111,8 +107,7 @@ class ActionUnitModel:
           For each row that `predict` would give: `file`, `frame` (-1 for a photograph), `box`,
           `status` and `embedding`, which is NaN where there is no face. `output` names an `.npz`.
         """
-        if output is not None:
-            sources.check_output(output, inputs, (".npz",))
+        keep = outputs.arrays(output, inputs)
         faces, single = self._faces(inputs, crops), self._pair[SINGLE]
         embeddings = np.full((len(faces), single.network.hidden), np.nan, np.float32)
         if len(rows := np.flatnonzero(faces.found)):
@@ -122,9 +117,7 @@ class ActionUnitModel:
             "box": faces.table[["x", "y", "width", "height"]].to_numpy(),
             "embedding": embeddings,
         }
-        if output is not None:
-            storage.write_arrays(output, arrays.items())
-        return arrays
+        return keep(arrays)
 
     def _test_rows(self, data: Coded, notes: list[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
         """The units that the model and the data share, the rows to score, and their labels."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaffect import storage
-from jaffect.data import audio, extraction, manifest, ratings, sources, tables, vectors
+from jaffect.data import audio, extraction, manifest, outputs, ratings, sources, tables, vectors
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
 from jaffect.models import multitask
@@ -150,13 +150,9 @@ class DimensionalModel:
           A row for each utterance or window, in order: `file`, `status` and
           `predicted_<attribute>`, which is NaN for a bad row.
         """
-        if output is not None:
-            sources.check_output(output, inputs, (".csv", ".tsv"))
+        keep = outputs.table(output, inputs)
         table, predicted = self._outputs(inputs, sample_rate, window, False)
-        table = table.join(scoring.predicted_columns(predicted, self.attributes))
-        if output is not None:
-            tables.write(output, table)
-        return table
+        return keep(table.join(scoring.predicted_columns(predicted, self.attributes)))
 
     def embed(
         self,
@@ -166,14 +162,11 @@ class DimensionalModel:
         output: storage.PathLike | None = None,
     ) -> dict[str, np.ndarray]:
         """`file`, `status` and `embedding`: each attribute's second hidden layer, side by side."""
-        if output is not None:
-            sources.check_output(output, inputs, (".npz",))
+        keep = outputs.arrays(output, inputs)
         table, hidden = self._outputs(inputs, sample_rate, None, True)
         arrays = {name: np.array(list(table[name]), str) for name in ("file", "status")}
         arrays["embedding"] = hidden
-        if output is not None:
-            storage.write_arrays(output, arrays.items())
-        return arrays
+        return keep(arrays)
 
     def evaluate(
         self,

@@ -1,6 +1,5 @@
 """A trained dictionary, applied to new speech."""
 
-import hashlib
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,6 +12,7 @@ from jaffect.engine.devices import Tree
 from jaffect.errors import InputError, refuse_rows
 from jaffect.glottal import dictionary, signals
 from jaffect.glottal.adaptive import Source
+from jaffect.tasks import saved
 from jaffect.tasks import workdir as workdirs
 from jaffect.tasks.glottal import scoring
 
@@ -61,7 +61,7 @@ class DictionaryModel:
         digests, known = cache.digests(rows), set(trained["recordings"])
         seen = [row for row, digest in zip(rows, digests, strict=True) if digest in known]
         refuse_rows([f"{row.where}: {row.file}: the model was trained on it" for row in seen])
-        own = hashlib.sha256(self.dictionary.atoms.tobytes()).hexdigest()[:24]
+        own = saved.digest(self.dictionary.atoms)
         scores = scoring.against_iaif(self.dictionary, rows)
 
         def work() -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaffect import storage
-from jaffect.data import modalities, paired_sources, sources, tables
+from jaffect.data import modalities, outputs, paired_sources, sources
 from jaffect.data.paired import Paired
 from jaffect.engine.devices import Tree
 from jaffect.errors import InputError
@@ -69,8 +69,7 @@ class MultimodalModel:
           `importance_<name>`. A missing modality has a NaN embedding and an importance of 0. All
           the numbers of a bad row are NaN.
         """
-        if output is not None:
-            sources.check_output(output, inputs, (".npz",))
+        keep = outputs.arrays(output, inputs)
         files, problems, embedded = self._embedded(inputs, sample_rate)
         status, joint, bad = np.full(len(files), "ok", object), embedded.joint, list(problems)
         status[bad] = list(problems.values())
@@ -80,9 +79,7 @@ class MultimodalModel:
         for j, name in enumerate(self.modalities):
             arrays[f"embedding_{name}"] = embedded.codes[:, j]
             arrays[f"importance_{name}"] = embedded.importance[:, j]
-        if output is not None:
-            storage.write_arrays(output, arrays.items())
-        return arrays
+        return keep(arrays)
 
     def predict(
         self,
@@ -95,8 +92,7 @@ class MultimodalModel:
         """`file`, `status`, `importance_<name>`, and as `predicted` the modality to trust most."""
         if window is not None:
             raise InputError("IMA weighs whole rows, so it takes no window")
-        if output is not None:
-            sources.check_output(output, inputs, (".csv", ".tsv"))
+        keep = outputs.table(output, inputs)
         arrays = self.embed(inputs, sample_rate=sample_rate)
         weights = {key: x for key, x in arrays.items() if key.startswith("importance_")}
         best = np.array(self.modalities)[np.argmax(list(weights.values()), axis=0)]
@@ -104,9 +100,7 @@ class MultimodalModel:
         table = pd.DataFrame(
             first | {"predicted": np.where(arrays["status"] == "ok", best, "")} | weights
         )
-        if output is not None:
-            tables.write(output, table)
-        return table
+        return keep(table)
 
     def _labelled(
         self, paths: Sequence[Path], notes: list[str]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaffect import storage
-from jaffect.data import sources, tables
+from jaffect.data import outputs, sources
 from jaffect.data.text import reading, tokens
 from jaffect.data.text.corpus import Text
 from jaffect.errors import InputError
@@ -72,23 +71,18 @@ def _scores(model: TextModel, network: Network, text: Text) -> pd.DataFrame:
 def predict(model: TextModel, inputs: Any, typed: Any, window: Any, output: Any) -> pd.DataFrame:
     if window is not None:
         raise InputError("a language model scores whole utterances, and takes no window")
-    if output is not None:
-        sources.check_output(output, inputs, (".csv", ".tsv"))
+    keep = outputs.table(output, inputs)
     network = model.network()
     parts = [
         rows.join(_scores(model, network, text)) if text else rows
         for rows, text in _texts(model, inputs, typed)
     ]
     table = pd.concat(parts, ignore_index=True).reindex(columns=["file", "row", "status", *_SCORES])
-    table = table.astype({"words": "Int64", "unknown_words": "Int64"})
-    if output is not None:
-        tables.write(output, table)
-    return table
+    return keep(table.astype({"words": "Int64", "unknown_words": "Int64"}))
 
 
 def embed(model: TextModel, inputs: Any, typed: Any, output: Any) -> dict[str, np.ndarray]:
-    if output is not None:
-        sources.check_output(output, inputs, (".npz",))
+    keep = outputs.arrays(output, inputs)
     network, parts = model.network(), list(_texts(model, inputs, typed))
     table, size = pd.concat([rows for rows, _ in parts]), network.model.size
     embeddings = np.full((len(table), size), np.nan, np.float32)
@@ -99,6 +93,4 @@ def embed(model: TextModel, inputs: Any, typed: Any, output: Any) -> dict[str, n
         "vocabulary": np.array(model.vocabulary),
         "word_embedding": model.word_embeddings(),
     }
-    if output is not None:
-        storage.write_arrays(output, arrays.items())
-    return arrays
+    return keep(arrays)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jaffect import storage
-from jaffect.data import batches, extraction, kinds, sources, tables
+from jaffect.data import batches, extraction, kinds, outputs, sources
 from jaffect.data.extraction import Piece
 from jaffect.data.manifest import Row
 from jaffect.engine.devices import Tree
@@ -110,8 +110,7 @@ class Classifier(abc.ABC):
           One row for each recording or window, in order: `file`, `status`, `predicted` and
           `score_<label>`, with `start` and `end` for stretches. A bad row has no score.
         """
-        if output is not None:
-            sources.check_output(output, inputs, (".csv", ".tsv"))
+        keep = outputs.table(output, inputs)
         rows, found, scores = sources.inputs(inputs, sample_rate), [], []
         missing = np.full(len(self.labels), np.nan)
         for pieces, tally in self._summed(rows, self._tally, window):
@@ -121,10 +120,7 @@ class Classifier(abc.ABC):
         table = pd.DataFrame(found, columns=["file", "start", "end", "status"])
         if not window and not scoring.has_times(rows):
             table = table.drop(columns=["start", "end"])
-        table = table.join(scoring.score_columns(np.array(scores), self.labels))
-        if output is not None:
-            tables.write(output, table)
-        return table
+        return keep(table.join(scoring.score_columns(np.array(scores), self.labels)))
 
     def embed(
         self,
@@ -139,8 +135,7 @@ class Classifier(abc.ABC):
           `file`, `status` and `embedding`, `[recordings, size]`, which is NaN for a bad recording.
           `output` names an `.npz` that gets the same three arrays.
         """
-        if output is not None:
-            sources.check_output(output, inputs, (".npz",))
+        keep = outputs.arrays(output, inputs)
 
         def weighted(clips: batches.Clips) -> np.ndarray:
             means, lengths = self._embeddings(clips)
@@ -153,14 +148,7 @@ class Classifier(abc.ABC):
             if sums is not None:
                 embeddings[pieces[0].row] = sums[:-1] / sums[-1]
         files = np.array([row.file for row in rows], str)
-        arrays: dict[str, Any] = {
-            "file": files,
-            "status": np.array(statuses),
-            "embedding": embeddings,
-        }
-        if output is not None:
-            storage.write_arrays(output, arrays.items())
-        return arrays
+        return keep({"file": files, "status": np.array(statuses), "embedding": embeddings})
 
     def evaluate(self, data: sources.Sources, workdir: storage.PathLike) -> Result:
         """Scores the model on labelled recordings that it was not trained on."""
