@@ -72,7 +72,9 @@ def _run(flags: argparse.Namespace) -> int:
 
 def main() -> None:
     # Importing and tracing make millions of lasting objects, which the collector keeps sifting.
-    gc.set_threshold(200_000)
+    # Its first pass waits longest, so that a short command ends before it.
+    gc.set_threshold(1_000_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(200_000))
     atexit.register(gc.freeze)
     app.run(_run, flags_parser=_parse)
 

@@ -50,6 +50,17 @@ def test_power_spectrum_equals_a_float64_fft():
     np.testing.assert_allclose(found, expected, atol=3e-5)
 
 
+@pytest.mark.parametrize(("fft_size", "bands"), [(400, 80), (402, 65), (512, 130), (330, 3)])
+def test_any_bank_weighs_every_bin_once(fft_size, bands):
+    frames = np.lib.stride_tricks.sliding_window_view(SOUND.astype(float), 320)[::160]
+    power = np.abs(np.fft.rfft(frames * signal.get_window("hann", 320), fft_size)) ** 2
+    edges = spectra.mel_edges(bands)
+    bank = spectra.triangles(fft_size, edges[:-2], edges[1:-1], edges[2:])
+    expected = 10 * np.log10(np.maximum(2 * power @ bank / (edges[2:] - edges[:-2]), 1e-10))
+    found = jax.jit(lambda x: dsp.log_mel(x, bands, fft_size))(SOUND)
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
 def test_a_tone_peaks_in_its_own_bin():
     peak = np.argmax(dsp.log_spectrogram(np.sin(2 * np.pi * 1000 * TIME)).mean(axis=0))
     assert spectra.log_frequencies(128)[peak] == pytest.approx(1000, rel=0.02)

@@ -11,10 +11,33 @@ LOWEST_HZ = 50.0
 # Resamplers roll off above this, so higher bins would tell a recording's rate, not its sound.
 HIGHEST_HZ = 7200.0
 POWER_FLOOR = 1e-10
+_GROUP = 64  # XLA's fastest product on a CPU gives so many at a time.
 
 
 def _product(a: ArrayLike, b: np.ndarray) -> Array:
     return jnp.matmul(a, b.astype(np.float32), precision=lax.Precision.HIGHEST)
+
+
+def _mirrored_power(
+    signal: ArrayLike, fft_size: int, size: int, bins: np.ndarray
+) -> tuple[Array, Array]:
+    """The power at `bins`, and at `fft_size / 2 - bins`, from products that beat a padded FFT.
+
+    The window is symmetric about its middle, so the cosine terms need only each frame's even part
+    and the sine terms its odd part. At a mirrored bin, every second term just changes its sign.
+    """
+    half, signal = size // 2, jnp.asarray(signal, jnp.float32)
+    late = frame(signal[..., half:], half)
+    early = frame(signal[..., 1:], half)[..., : late.shape[-2], ::-1]
+    offset = np.arange(half)[:, None]
+    window = (0.5 + 0.5 * np.cos(np.pi * offset / half)) * np.where(offset == 0, 0.5, 1.0)
+    phase = 2 * np.pi * offset * bins / fft_size
+
+    def terms(part: Array, basis: np.ndarray) -> list[Array]:
+        return [_product(part[..., first::2], (window * basis)[first::2]) for first in (0, 1)]
+
+    (a, b), (c, d) = terms(late + early, np.cos(phase)), terms(late - early, np.sin(phase))
+    return (a + b) ** 2 + (c + d) ** 2, (a - b) ** 2 + (c - d) ** 2
 
 
 def power_spectrum(
@@ -24,19 +47,8 @@ def power_spectrum(
 
     `bins` picks among the FFT's `fft_size // 2 + 1`; by default, all.
     """
-    # The window is symmetric about its middle, so the cosine terms need only each frame's even
-    # part and the sine terms its odd part: two half-size products, which beat a padded FFT.
-    half = size // 2
-    signal = jnp.asarray(signal, jnp.float32)
-    late = frame(signal[..., half:], half)
-    early = frame(signal[..., 1:], half)[..., : late.shape[-2], ::-1]
     bins = np.arange(fft_size // 2 + 1) if bins is None else bins
-    offset = np.arange(half)[:, None]
-    window = (0.5 + 0.5 * np.cos(np.pi * offset / half)) * np.where(offset == 0, 0.5, 1.0)
-    phase = 2 * np.pi * offset * bins / fft_size
-    real = _product(late + early, window * np.cos(phase))
-    imaginary = _product(late - early, window * np.sin(phase))
-    return real**2 + imaginary**2
+    return _mirrored_power(signal, fft_size, size, bins)[0]
 
 
 def triangles(fft_size: int, low: np.ndarray, centre: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -58,10 +70,24 @@ def mel_edges(bands: int) -> np.ndarray:
 
 
 def _band_decibels(signal: ArrayLike, bank: np.ndarray, size: int = WINDOW) -> Array:
-    """The power under each filter of `bank`, `[FFT bins, bands]`."""
-    used = np.flatnonzero(bank.any(axis=1))
-    power = _product(power_spectrum(signal, 2 * len(bank) - 2, size, used), bank[used])
-    return 10 * jnp.log10(jnp.maximum(power, POWER_FLOOR))
+    """The power under each filter of `bank`, `[FFT bins, bands]`, whose end bins must be zero."""
+    top = len(bank) - 1
+    bins = np.arange(1, top // 2 + 1)
+    powers = _mirrored_power(signal, 2 * top, size, bins)
+
+    def filtered(power: Array, filters: np.ndarray) -> Array:
+        if not len(covered := np.flatnonzero(filters.any(axis=1))):
+            return jnp.zeros((*power.shape[:-1], filters.shape[1]))
+        reach = slice(covered[0], covered[-1] + 1)
+        return _product(power[..., reach], filters[reach])
+
+    # Neighbouring filters cover few of the bins, so each group of them is a small product.
+    bands = [
+        filtered(powers[0], own[bins])
+        + filtered(powers[1], own[top - bins] * (2 * bins < top)[:, None])
+        for own in np.split(bank, range(_GROUP, bank.shape[1] - 1, _GROUP), axis=1)
+    ]
+    return 10 * jnp.log10(jnp.maximum(jnp.concatenate(bands, axis=-1), POWER_FLOOR))
 
 
 def log_spectrogram(signal: ArrayLike, bins: int = 128) -> Array:

@@ -1,14 +1,16 @@
 """Steps built from a loss and an optax optimiser."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from jaffect.engine.devices import Tree, total
+
+if TYPE_CHECKING:
+    import optax
 
 Batch = dict[str, Tree]
 # step(state, carry, batch, constants, key) -> (state, carry, loss), for one member.
@@ -18,7 +20,7 @@ Prepare = Callable[[Batch, Array], Batch]
 # loss(params, carry, batch, constants, key) -> (sum over rows, what to divide it by, carry).
 Loss = Callable[[Tree, Tree, Batch, Tree, Array], tuple[Array, Array, Tree]]
 # Builds one member's optimiser from its constants, such as its learning rate.
-Optimizer = Callable[[Tree], optax.GradientTransformation]
+Optimizer = Callable[[Tree], "optax.GradientTransformation"]
 
 
 class TrainState(NamedTuple):
@@ -40,6 +42,7 @@ def initial_state(
 
 def gradient_step(loss: Loss, optimizer: Optimizer) -> Step:
     """One update. Sums cross the devices and are divided once, so their number does not matter."""
+    import optax  # Commands that do not train are spared it.
 
     def step(
         state: TrainState, carry: Tree, batch: Batch, constants: Tree, key: Array

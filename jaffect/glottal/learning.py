@@ -155,7 +155,6 @@ def fit(
         validate=unless_converged,
         validate_every=batches,
         patience=1,
-        steps_per_call=1,
     )
     zeros = [(size, grams.shape[1] + order + 1), (size,), (3,)]
     state = _State(atoms[:, 0], *(np.zeros((members, *shape), np.float32) for shape in zeros))

@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax
-import optax
 
 from jaffect.engine.devices import Tree
 from jaffect.engine.steps import Optimizer
@@ -18,6 +17,8 @@ def build(settings: Any, steps: int) -> Optimizer:
     `settings` has `optimizer` and `weight_decay`. The constants have `learning_rate` and
     `momentum`, which is Adam's first decay rate.
     """
+    import optax  # Commands that do not train are spared it.
+
     warm_up = max(1, round(_WARM_UP_SHARE * steps))
     shape = optax.warmup_cosine_decay_schedule(0.1, 1.0, warm_up, max(steps, warm_up + 1))
 
