@@ -42,7 +42,7 @@ def get_config() -> ConfigDict:
         "dropout": (0.15,),
         "weight_decay": 0.1,
         "forgetting": 0.05,  # The share of utterances that are read without those before them.
-        "precision": "bfloat16",  # Of the large products' factors; or float32.
+        "precision": "bfloat16",  # Of the large products' factors, if the device has it.
     }
 
     config.quick = {

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -91,3 +94,21 @@ def test_tf_data_gives_the_plan_s_batches_from_any_step():
     plan = sequences(numbered([10, 300, 20, 600, 30]), size=2, crop=0)
     for step, batch in zip(range(3, 11), pipeline.stream(plan, 11)(3), strict=True):
         np.testing.assert_equal(batch, plan(step))
+
+
+def test_a_finished_stream_lets_go_of_its_data_without_a_collection():
+    from jaffect.data import pipeline
+
+    plan = sequences(numbered([10, 20]), size=2, crop=0)
+
+    def batch_at(step):
+        return plan(step)
+
+    held = weakref.ref(batch_at)
+    gc.disable()
+    try:
+        assert len(list(pipeline.stream(batch_at, 3)(0))) == 3
+        del batch_at
+        assert held() is None
+    finally:
+        gc.enable()

@@ -222,7 +222,7 @@ def test_identical_points_score_by_chance_even_if_sorted_by_label():
 
 
 def test_retrieval_among_100000_rows_takes_bounded_memory(monkeypatch):
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("jaffect.processor.cores", lambda: 2)
     given = (*benchmark.points(100_000), (100,), None, np.arange(2000))  # 800 MB of distances.
     assert peak_megabytes(lambda: retrieval.precision_at(*given)) < 200
 

@@ -3,12 +3,12 @@
 import collections
 import dataclasses
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 
 import numpy as np
 
+from jaffect import processor
 from jaffect.data import audio
 from jaffect.data.kinds import Kind
 from jaffect.data.manifest import Row
@@ -144,7 +144,7 @@ def decoded(rows: Sequence[Row], cut: Cutter) -> Iterator[Piece]:
         stream = guarded(index)
         return itertools.chain(list(itertools.islice(stream, 2)), stream)
 
-    with futures.ThreadPoolExecutor(min(_ROWS_AHEAD, os.cpu_count() or 1)) as pool:
+    with futures.ThreadPoolExecutor(min(_ROWS_AHEAD, processor.cores())) as pool:
         ahead: collections.deque[futures.Future] = collections.deque()
         for index in range(len(rows)):
             ahead.append(pool.submit(begin, index))

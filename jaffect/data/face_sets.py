@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from jaffect import processor
 from jaffect.data import cache, face_finder, face_listings, manifest, pictures, sharing
 from jaffect.data.face_listings import Listing
 from jaffect.data.kinds import Kind
@@ -159,7 +160,7 @@ def _from_files(
         return work()
 
     def scans(parts: range) -> Iterator[sharing.Found]:
-        with bar, futures.ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        with bar, futures.ThreadPoolExecutor(min(_MOST_THREADS, processor.cores())) as pool:
             for chunk in (parts[at : at + _CHUNK] for at in range(0, len(parts), _CHUNK)):
                 yield from zip(chunk, itertools.repeat(""), map(list, pool.map(scan, chunk)))
 

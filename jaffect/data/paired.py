@@ -63,8 +63,9 @@ class Paired:
         It is NaN where there are none.
         """
         counts = self.present[..., None].astype(np.float32)
-        others = []
-        for sums in (codes * counts, counts):
+        others, present = [], codes.astype(np.float32)  # Laid out in memory as `codes` are.
+        present *= counts
+        for sums in (present, counts):
             if self.contexts is not None:
                 starts = self.firsts
                 sums = np.add.reduceat(sums, starts).repeat(np.diff(starts, append=len(self)), 0)

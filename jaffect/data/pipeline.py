@@ -5,12 +5,14 @@ import functools
 import itertools
 import math
 import os
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
+from jaffect import processor
 from jaffect.data.batches import Batch
 
 _AHEAD = 8
@@ -39,9 +41,11 @@ def stream(batch_at: Callable[[int], Batch], steps: int) -> Callable[[int], Iter
         types = [tf.int64] + [tf.as_dtype(array.dtype) for array in example.values()]
         size = sum(array.nbytes for array in example.values())
         together = int(np.clip(_BYTES_TOGETHER // size, 1, _MOST_TOGETHER))
+        # TensorFlow keeps `arrays` in a cycle, which would keep a finished stage's data in memory.
+        borrowed = weakref.proxy(batch_at)
 
         def arrays(start: np.ndarray) -> list[np.ndarray]:
-            made = [batch_at(step) for step in range(int(start), steps)[:together]]
+            made = [borrowed(step) for step in range(int(start), steps)[:together]]
             shapes = [[n for array in batch.values() for n in array.shape] for batch in made]
             flat = [[batch[name].ravel() for batch in made] for name in example]
             return [np.array(shapes), *(np.concatenate(x) if x[1:] else x[0] for x in flat)]
@@ -50,7 +54,7 @@ def stream(batch_at: Callable[[int], Batch], steps: int) -> Callable[[int], Iter
         def build(start: Any) -> tuple[Any, ...]:
             return tuple(tf.numpy_function(arrays, [start], types))
 
-        threads = min(_AHEAD, max(1, (os.cpu_count() or 1) // 2))
+        threads = min(_AHEAD, max(1, processor.cores() // 2))
         starts, options = tf.data.Dataset.range(first, steps, together), tf.data.Options()
         options.autotune.enabled = False  # With it, closing the iterator takes seconds.
         dataset = starts.map(build, threads, deterministic=True).prefetch(_AHEAD)

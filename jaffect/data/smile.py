@@ -1,11 +1,11 @@
 """openSMILE's sets of functionals, through the optional `opensmile` package, on all cores."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent import futures
 
 import numpy as np
 
+from jaffect import processor
 from jaffect.dsp import tiling
 from jaffect.dsp.framing import SAMPLE_RATE
 from jaffect.errors import InputError
@@ -31,7 +31,7 @@ def functionals(name: str) -> tuple[tuple[str, ...], Callable[[Sequence[np.ndarr
         return smile(samples, SAMPLE_RATE).reshape(-1)
 
     def extract(clips: Sequence[np.ndarray]) -> np.ndarray:
-        with futures.ThreadPoolExecutor(os.cpu_count()) as pool:  # It releases the GIL.
+        with futures.ThreadPoolExecutor(processor.cores()) as pool:  # It releases the GIL.
             return np.array(list(pool.map(one, clips)), np.float32)
 
     return tuple(smile.feature_names), extract

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaffect import storage
+from jaffect import processor, storage
 from jaffect.engine import hosts
 
 Tree = Any
@@ -39,9 +39,8 @@ def configure() -> None:
     chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     settings = jax.config.values
     if settings["jax_num_cpu_devices"] < 0 and not chosen:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with contextlib.suppress(RuntimeError):  # JAX has already run: use what exists.
-            jax.config.update("jax_num_cpu_devices", cores or 1)
+            jax.config.update("jax_num_cpu_devices", processor.cores())
             _tune_for_a_device_per_core()
     if settings["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder("compiled")))

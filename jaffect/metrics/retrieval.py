@@ -1,11 +1,12 @@
 """Precision at K among exact nearest neighbours (thesis equation 5.9), in bounded memory."""
 
-import os
 from collections.abc import Sequence
 from concurrent import futures
 
 import numpy as np
 import threadpoolctl
+
+from jaffect import processor
 
 _DISTANCES_AT_ONCE = 2**22
 _MOST_THREADS = 16
@@ -76,7 +77,7 @@ def precision_at(
     size = max(16, _DISTANCES_AT_ONCE // max(rows, most * _BLOCK))
     with (
         threadpoolctl.threadpool_limits(1),
-        futures.ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool,
+        futures.ThreadPoolExecutor(min(_MOST_THREADS, processor.cores())) as pool,
     ):
         parts = pool.map(look_up, np.split(places, range(size, len(places), size)))
         return np.concatenate(list(parts))

@@ -6,7 +6,6 @@ over a temperature. Every class counts the same. Leaving out the covariance betw
 second regulariser, and keeps the matrices small. It runs in NumPy, for float64.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent import futures
 from typing import NamedTuple
@@ -15,6 +14,7 @@ import numpy as np
 import threadpoolctl
 from scipy import linalg, optimize, special
 
+from jaffect import processor
 from jaffect.errors import InputError
 
 _NEVER = -1e4  # The logit of a class that there was nothing to learn from.
@@ -124,7 +124,7 @@ def fit(
         raise InputError("no class occurs on both sides of a fold, so no head can be validated")
     masks = [*(rest for rest, _ in parts), taught]
     # The matrices are too small for BLAS's own threads, so each core takes whole layers.
-    with threadpoolctl.threadpool_limits(1), futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+    with threadpoolctl.threadpool_limits(1), futures.ThreadPoolExecutor(processor.cores()) as pool:
         layers = features.swapaxes(0, 1)
         heads = list(pool.map(lambda x: _layer(x, labels, classes, strengths, masks), layers))
     kernels = np.concatenate([head[..., :-1, :] for head in heads], axis=2)

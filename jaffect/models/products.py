@@ -6,7 +6,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaffect import processor
+
 PRECISIONS = ("bfloat16", "float32")
+
+
+def worthwhile(precision: str) -> str:
+    """`precision`, or float32 on a CPU that would have to emulate bfloat16."""
+    emulated = jax.default_backend() == "cpu" and not processor.multiplies_bfloat16()
+    return "float32" if emulated else precision
 
 
 def _as_it_stands(x: Array, precision: str) -> Array:

@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import profiling
+from jaffect import processor
 
 # Does one round of the work, and returns only when it is finished.
 Work = Callable[[], object]
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = processor.cores()
 ON_GPU = bool(shutil.which("nvidia-smi")) and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
 
 # glibc hands large blocks back to the kernel, and PyTorch's CPU code then pays for page faults on

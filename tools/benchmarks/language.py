@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks import harness, training
 from benchmarks.harness import KEEP_MEMORY, ON_GPU, Case, Side, Work
+from jaffect import processor
 
 WORDS, SIZE, WINDOW = 10_000, 200, 20
 _DROPOUT, _PROMPT, _LONGEST = 0.15, [5, 6, 7], 40
@@ -227,6 +228,8 @@ def _preparation(millions: float) -> Case:
     return Case(f"Preparing text: {millions:g} million words", {"jaffect": side}, profiled=False)
 
 
+# As jaffect chooses. PyTorch's LSTM does not run in bfloat16 on a CPU that lacks it.
+_NARROW = ON_GPU or processor.multiplies_bfloat16()
 _GRID = (0.0, 1.0, 1.5, 1.75, 2.0, 2.25, 2.5, 3.0)
 CASES = [
     _training("Affect-LM step: 20 x 20 words, float32", (1.0,), 20, "float32"),
@@ -237,9 +240,12 @@ CASES = [
     else _training(
         "Affect-LM step: with its baseline, 32 x 20 words, float32", _GRID[:2], 32, "float32"
     ),
-    _training(
-        "Affect-LM step: with its baseline, 32 x 20 words, bfloat16", _GRID[:2], 32, "bfloat16"
-    ),
+    *[
+        _training(
+            "Affect-LM step: with its baseline, 32 x 20 words, bfloat16", _GRID[:2], 32, "bfloat16"
+        )
+    ]
+    * _NARROW,
     Case(
         "Speech-LM step: 20 x 20 words, float32",
         {"jaffect": Side(functools.partial(_train, (1.0,), 20, "float32", "speech"))}
@@ -255,7 +261,7 @@ CASES = [
         },
         flops=2 * _WEIGHTS * _SCORED,
     ),
-    dataclasses.replace(_generation("bfloat16"), quick=True),
+    dataclasses.replace(_generation("bfloat16" if _NARROW else "float32"), quick=True),
     harness.command_case("generate 10 sentences", _command),
     _preparation(2.1),
     _preparation(21),

@@ -141,15 +141,18 @@ class Trainer:
         return self._evidence
 
     def _covariance_terms(self, codes: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """The arrays of equation 5.4, and each modality's factor for that term."""
+        """The arrays of equation 5.4, and each modality's factor for that term.
+
+        They are views of `codes`, which is overwritten, if each modality lies whole in memory.
+        """
         printed, count = self.config.importance.covariance == "printed", len(self.modalities)
         known, arrays, scales = (
             self._paired & self._train[:, None],
             dict[str, np.ndarray](),
             np.ones(count),
         )
-        if not printed:
-            codes = np.stack([_whitened(codes[:, j], known[:, j]) for j in range(count)], axis=1)
+        for j in () if printed else range(count):
+            codes[:, j] = _whitened(codes[:, j], known[:, j])
         partners = np.nan_to_num(self._data.partners(codes), copy=False)
         if printed:  # The joint z, of which the modality itself is a part.
             share = 1 / self.data.present.sum(axis=1).clip(2)[:, None, None].astype(np.float32)
@@ -186,6 +189,7 @@ class Trainer:
         if settings.evidence_weight:
             extras["evidence"] = self.evidence()
         if settings.covariance_weight:
+            codes = np.ascontiguousarray(codes.swapaxes(0, 1)).swapaxes(0, 1)
             arrays, scales = self._covariance_terms(codes)
             extras |= arrays
             members = [m | {"covariance_weight": m["covariance_weight"] * scales} for m in members]

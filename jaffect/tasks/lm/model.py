@@ -9,6 +9,7 @@ import numpy as np
 
 from jaffect.data.lexicons.matching import Lexicon
 from jaffect.engine.devices import Tree
+from jaffect.models import products
 from jaffect.models.language import LanguageModel
 from jaffect.storage import PathLike
 from jaffect.tasks import saved
@@ -55,7 +56,7 @@ class TextModel:
         shape = self.description["shape"]
         own = {f"speech_{key}": value for key, value in shape.get("speech", {}).items()}
         own |= shape["model"] | shape.get("affect", {})
-        precision = self.description["precision"]
+        precision = products.worthwhile(self.description["precision"])
         return LanguageModel(len(self.vocabulary), term=term, precision=precision, **own)
 
     def network(self, system: str = "") -> Network:
