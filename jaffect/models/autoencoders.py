@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from jaffect.models.initializers import LECUN, if_new
 from jaffect.models.lstm import BLSTM
 
 
@@ -26,7 +27,7 @@ class Encoder(nn.Module):
     def __call__(self, x: Array) -> Array:
         leading, x = x.shape[:-1], x.reshape(-1, x.shape[-1])
         for k, width in enumerate(self.widths):
-            x = jnp.tanh(nn.Dense(width, name=f"layer_{k}")(x))
+            x = jnp.tanh(nn.Dense(width, kernel_init=if_new(self, LECUN), name=f"layer_{k}")(x))
         return x.reshape(*leading, x.shape[-1])
 
 
@@ -51,7 +52,7 @@ class Autoencoder(nn.Module):
         for k in reversed(range(len(self.widths))):
             kernel = encoder.variables["params"][f"layer_{k}"]["kernel"].T
             if not self.tied:
-                kernel = self.param(f"kernel_{k}", nn.initializers.lecun_normal(), kernel.shape)
+                kernel = self.param(f"kernel_{k}", LECUN, kernel.shape)
             y = y @ kernel + self.param(f"bias_{k}", nn.initializers.zeros, kernel.shape[1:])
             y = jnp.tanh(y) if k else y
         return y

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaffect.models.initializers import LECUN, if_new
 from jaffect.models.lstm import BLSTM
 
 
@@ -20,7 +21,7 @@ class FrameClassifier(nn.Module):
         """Maps `[clips, frames, inputs]` and its mask to logits, `[clips, frames, classes]`."""
         if self.layers:
             codes = BLSTM(self.size, self.layers, name="blstm")(codes, mask)
-        return nn.Dense(self.classes, name="output")(codes)
+        return nn.Dense(self.classes, kernel_init=if_new(self, LECUN), name="output")(codes)
 
 
 def replicated_loss(logits: Array, targets: Array, mask: Array) -> Array:

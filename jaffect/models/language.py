@@ -15,7 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaffect.models.lstm_stream import StreamLSTM, uniform
+from jaffect.models.initializers import LECUN, if_new, uniform
+from jaffect.models.lstm_stream import StreamLSTM
 from jaffect.models.softmax import cross_entropy
 
 AFFECTS = ("positive", "negative", "anger", "sad", "anxiety")  # Bit k of an affect state.
@@ -81,7 +82,7 @@ class AffectTerm(nn.Module):
     def setup(self) -> None:
         dense = {"kernel_init": nn.initializers.normal(1.0 if self.centred else _BOUND)}
         self.inner = nn.Dense(self.hidden, **dense)
-        self.outer = nn.Dense(self.size)
+        self.outer = nn.Dense(self.size, kernel_init=if_new(self, LECUN))
         self.embedding = self.param("embedding", nn.initializers.zeros, (self.words, self.size))
         if self.pooled:
             self.shared = self.param("shared", nn.initializers.zeros, (len(AFFECTS), self.size))
@@ -133,9 +134,9 @@ class LanguageModel(nn.Module):
     precision: str = "float32"
 
     def setup(self) -> None:
-        shape = (self.words, self.size)
-        self.embedding = self.param("embedding", uniform(_BOUND), shape)
-        self.output = self.embedding if self.tied else self.param("output", uniform(_BOUND), shape)
+        shape, start = (self.words, self.size), if_new(self, uniform(_BOUND))
+        self.embedding = self.param("embedding", start, shape)
+        self.output = self.embedding if self.tied else self.param("output", start, shape)
         self.bias = self.param("bias", nn.initializers.zeros, (self.words,))
         self.verbal = Context(self.size, self.layers, self.precision)
         if self.term == "affect":

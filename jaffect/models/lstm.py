@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaffect.models import lstm_cpu
+from jaffect.models.initializers import if_new, uniform
 from jaffect.models.lstm_cell import cell
 
 _SHUT = -1e4
@@ -85,10 +86,7 @@ class BLSTM(nn.Module):
 
         `mask`, `[clips, frames]`, is false on padding, where the output and the state become 0.
         """
-        size, bound = self.size, self.size**-0.5
-
-        def uniform(key: Array, shape: tuple[int, ...]) -> Array:
-            return jax.random.uniform(key, shape, minval=-bound, maxval=bound)
+        size, start = self.size, if_new(self, uniform(self.size**-0.5))
 
         def remembering(_: Array) -> Array:
             return jnp.tile(jnp.repeat(jnp.array([0.0, 1.0, 0.0, 0.0]), size), (2, 1))
@@ -96,7 +94,7 @@ class BLSTM(nn.Module):
         layers = []
         for k in range(self.layers):
             inputs = 2 * size if k else x.shape[-1]
-            kernel = self.param(f"kernel_{k}", uniform, (2, inputs + size, 4 * size))
+            kernel = self.param(f"kernel_{k}", start, (2, inputs + size, 4 * size))
             layers.append(_rewritten(kernel, self.param(f"bias_{k}", remembering)))
         flags = jnp.stack([jnp.ones_like(mask), ~mask], axis=-1).astype(jnp.float32)
         on_cpu = (self.platform or jax.default_backend()) == "cpu"

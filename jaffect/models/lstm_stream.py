@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaffect.models.initializers import uniform
 from jaffect.models.lstm_cell import cell, cell_gradient
 from jaffect.models.products import product, times
 
@@ -103,10 +104,3 @@ class StreamLSTM(nn.Module):
             kernel[inputs:], driven.reshape(steps, rows, -1), keep, start, self.precision
         )
         return outputs, jnp.concatenate(last, axis=1)
-
-
-def uniform(bound: float) -> nn.initializers.Initializer:
-    def draw(key: Array, shape: tuple[int, ...]) -> Array:
-        return jax.random.uniform(key, shape, minval=-bound, maxval=bound)
-
-    return draw

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-
 import jaffect
 from jaffect import storage
 
@@ -43,6 +41,8 @@ class Section:
 
 
 def write(path: Path, title: str, summary: Sequence[str], sections: Sequence[Section]) -> None:
+    import jinja2  # Commands that write no report are spared it.
+
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     text = templates.get_template("page.html").render(
         title=title, summary=summary, sections=sections, version=jaffect.__version__
