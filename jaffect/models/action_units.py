@@ -15,6 +15,7 @@ from jax import Array
 from jaffect import engine
 from jaffect.engine.devices import Tree
 from jaffect.models import convolution, faces, qda
+from jaffect.models.initializers import LECUN
 from jaffect.models.noise import Noise
 
 Dropout = Callable[[str, Array], Array]
@@ -45,7 +46,7 @@ class ActionUnitCNN(nn.Module):
 
     def _layer(self, name: str, inputs: int, filters: int) -> convolution.Layer:
         shape = (self.kernel, self.kernel, inputs, filters)
-        kernel = self.param(f"kernel_{name}", nn.initializers.lecun_normal(), shape)
+        kernel = self.param(f"kernel_{name}", LECUN, shape)
         return kernel, self.param(f"bias_{name}", nn.initializers.zeros, (filters,))
 
     @nn.compact

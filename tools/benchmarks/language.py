@@ -231,6 +231,9 @@ def _preparation(millions: float) -> Case:
 # As jaffect chooses. PyTorch's LSTM does not run in bfloat16 on a CPU that lacks it.
 _NARROW = ON_GPU or processor.multiplies_bfloat16()
 _GRID = (0.0, 1.0, 1.5, 1.75, 2.0, 2.25, 2.5, 3.0)
+_NARROW_STEP = _training(
+    "Affect-LM step: with its baseline, 32 x 20 words, bfloat16", _GRID[:2], 32, "bfloat16"
+)
 CASES = [
     _training("Affect-LM step: 20 x 20 words, float32", (1.0,), 20, "float32"),
     _training(
@@ -240,12 +243,7 @@ CASES = [
     else _training(
         "Affect-LM step: with its baseline, 32 x 20 words, float32", _GRID[:2], 32, "float32"
     ),
-    *[
-        _training(
-            "Affect-LM step: with its baseline, 32 x 20 words, bfloat16", _GRID[:2], 32, "bfloat16"
-        )
-    ]
-    * _NARROW,
+    *([_NARROW_STEP] if _NARROW else []),
     Case(
         "Speech-LM step: 20 x 20 words, float32",
         {"jaffect": Side(functools.partial(_train, (1.0,), 20, "float32", "speech"))}

@@ -189,6 +189,7 @@ class Trainer:
         if settings.evidence_weight:
             extras["evidence"] = self.evidence()
         if settings.covariance_weight:
+            # Each modality whole in memory. Rebinding it here frees the first copy.
             codes = np.ascontiguousarray(codes.swapaxes(0, 1)).swapaxes(0, 1)
             arrays, scales = self._covariance_terms(codes)
             extras |= arrays
